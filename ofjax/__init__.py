@@ -1,0 +1,196 @@
+"""OneFlow's Python API, running on JAX. `import oneflow as flow` gives this very module."""
+
+from ofjax import autograd, cuda, engine, nn, optim, utils
+from ofjax._tensor import (
+    BoolTensor,
+    ByteTensor,
+    CharTensor,
+    DoubleTensor,
+    FloatTensor,
+    HalfTensor,
+    IntTensor,
+    LongTensor,
+    ShortTensor,
+    Tensor,
+    is_floating_point,
+    is_tensor,
+)
+from ofjax.core.backward import clone
+from ofjax.core.device import Device as device
+from ofjax.core.dtype import DType as dtype
+from ofjax.core.dtype import FloatInfo as finfo
+from ofjax.core.dtype import IntInfo as iinfo
+from ofjax.core.dtype import (
+    bfloat16,
+    bool,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+)
+from ofjax.core.generator import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
+from ofjax.core.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+from ofjax.core.size import Size
+from ofjax.functions.activation import gelu, log_softmax, mish, relu, silu, softmax, softplus
+from ofjax.functions.conversion import cast
+from ofjax.functions.creation import (
+    arange,
+    as_tensor,
+    empty,
+    empty_like,
+    eye,
+    from_numpy,
+    full,
+    full_like,
+    linspace,
+    ones,
+    ones_like,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from ofjax.functions.gathering import gather, index_select, masked_select, scatter, scatter_add
+from ofjax.functions.indexing import nonzero
+from ofjax.functions.linalg import addmm, bmm, dot, einsum, matmul, mm
+from ofjax.functions.logic import (
+    allclose,
+    bitwise_and,
+    bitwise_not,
+    bitwise_or,
+    bitwise_xor,
+    eq,
+    equal,
+    ge,
+    gt,
+    isclose,
+    isfinite,
+    isinf,
+    isnan,
+    le,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    lt,
+    masked_fill,
+    ne,
+    where,
+)
+from ofjax.functions.pointwise import (
+    abs,
+    add,
+    addcdiv,
+    addcmul,
+    ceil,
+    clamp,
+    clamp_max,
+    clamp_min,
+    cos,
+    div,
+    erf,
+    erfinv,
+    exp,
+    expm1,
+    floor,
+    floor_divide,
+    fmod,
+    lerp,
+    log,
+    log1p,
+    log2,
+    maximum,
+    minimum,
+    mul,
+    neg,
+    pow,
+    reciprocal,
+    round,
+    rsqrt,
+    sigmoid,
+    sign,
+    sin,
+    sqrt,
+    square,
+    sub,
+    tanh,
+)
+from ofjax.functions.printing import set_printoptions
+from ofjax.functions.random import (
+    bernoulli,
+    multinomial,
+    normal,
+    rand,
+    rand_like,
+    randint,
+    randn,
+    randn_like,
+    randperm,
+)
+from ofjax.functions.reduction import (
+    all,
+    amax,
+    amin,
+    any,
+    argmax,
+    argmin,
+    cumsum,
+    logsumexp,
+    max,
+    mean,
+    min,
+    norm,
+    prod,
+    std,
+    sum,
+    var,
+)
+from ofjax.functions.shape import cat, flip, repeat, roll, stack, tile, tril, triu
+from ofjax.functions.sorting import argsort, sort, topk
+from ofjax.functions.views import (
+    broadcast_tensors,
+    chunk,
+    expand,
+    flatten,
+    narrow,
+    numel,
+    permute,
+    reshape,
+    select,
+    split,
+    squeeze,
+    t,
+    transpose,
+    unbind,
+    unsqueeze,
+)
+
+__version__ = "0.1.0"
+
+double = float64
+float = float32
+half = float16
+int = int32
+long = int64
+short = int16
+
+clip = clamp
+concat = cat
+negative = neg

@@ -1,0 +1,509 @@
+"""The Tensor class: the index of methods. Each is a function of `ofjax.functions`."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ofjax.core import backward as tape_ops
+from ofjax.core import dtype as dtypes
+from ofjax.core.device import DeviceLike
+from ofjax.core.dispatch import read, value_of
+from ofjax.core.size import Size
+from ofjax.core.tensor_base import TensorBase, is_leaf, wrap
+from ofjax.functions import (
+    activation,
+    conversion,
+    creation,
+    gathering,
+    gradients,
+    indexing,
+    linalg,
+    logic,
+    pointwise,
+    printing,
+    random,
+    reduction,
+    sorting,
+    views,
+)
+from ofjax.functions import shape as shapes
+
+_OPERANDS = (TensorBase, builtins.int, builtins.float, np.generic, np.ndarray)
+
+
+def _operator(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
+    def method(self: Tensor, other: Any) -> Tensor:
+        return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+
+    return method
+
+
+def _reflected(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Any]:
+    def method(self: Tensor, other: Any) -> Any:
+        if isinstance(other, np.ndarray):  # As in OneFlow, an array on the left gives an array.
+            return function(creation.tensor(other, device=self.device), self).numpy()
+        return function(other, self) if isinstance(other, _OPERANDS) else NotImplemented
+
+    return method
+
+
+def _cast_to(dtype: dtypes.DType) -> Callable[[Tensor], Tensor]:
+    def method(self: Tensor) -> Tensor:
+        return conversion.cast(self, dtype)
+
+    method.__doc__ = f"The tensor as {dtype}."
+    return method
+
+
+def construct(arguments: tuple, dtype: dtypes.DType, device: DeviceLike | None) -> Tensor:
+    """Read the arguments of `Tensor(...)` or `LongTensor(...)`: sizes, or data."""
+    if len(arguments) == 1 and not isinstance(arguments[0], builtins.int | np.integer | Size):
+        return creation.tensor(arguments[0], dtype, device)
+    return creation.zeros(*(arguments or (0,)), dtype=dtype, device=device)
+
+
+class Tensor(TensorBase):
+    """An n-dimensional array that can record its history for `backward`.
+
+    `Tensor(data)` copies the data as float32, `Tensor(2, 3)` has that shape, and `Tensor(tensor)`
+    shares its elements. `flow.tensor` is the clearer way to make one.
+
+    >>> flow.Tensor([1, 2])
+    tensor([1., 2.], dtype=oneflow.float32)
+    """
+
+    __module__ = "ofjax"  # Pickles name the class by where users find it.
+    __array_priority__ = 1000  # A NumPy scalar on the left of an operator leaves it to us.
+
+    def __init__(self, *args: Any, device: DeviceLike | None = None) -> None:
+        if len(args) == 1 and isinstance(args[0], Tensor):
+            source = conversion.to(args[0], device=device)
+        else:
+            source = construct(args, dtypes.float32, device)
+        self._storage, self._view = source._storage, source._view
+
+    # Copies and pickles.
+    def _attributes(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in TensorBase.__annotations__}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "data": np.array(read(self)),
+            "dtype": self.dtype,
+            "device": str(self.device),
+            "requires_grad": self.requires_grad,
+            "attributes": self._attributes(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._storage = creation.tensor(state["data"], state["dtype"], state["device"])._storage
+        self.requires_grad_(state["requires_grad"])
+        vars(self).update(state["attributes"])
+
+    def __deepcopy__(self, memo: dict) -> Tensor:
+        if not self.is_leaf:
+            raise RuntimeError("only a leaf tensor can be deep-copied: detach() it first")
+        result = memo[id(self)] = object.__new__(type(self))
+        # Tensors that share a storage do so in the copy too.
+        if id(self._storage) not in memo:
+            memo[id(self._storage)] = wrap(self._storage.load())._storage
+        result._storage, result._view = memo[id(self._storage)], self._view
+        result._grad = None if self._grad is None else wrap(value_of(self._grad))
+        vars(result).update(copy.deepcopy(self._attributes(), memo))
+        return result.requires_grad_(self.requires_grad)
+
+    # Python's protocols.
+    def __len__(self) -> builtins.int:
+        return self._shape[0] if self._shape else 0
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if not self._shape:
+            raise TypeError("iteration over a 0-d tensor")
+        return (views.select(self, 0, index) for index in range(len(self)))
+
+    def __contains__(self, element: Any) -> builtins.bool:
+        return (self == element).any().item()
+
+    def __reversed__(self) -> Tensor:
+        return shapes.flip(self, 0)
+
+    def __hash__(self) -> builtins.int:
+        return id(self)
+
+    def __int__(self) -> builtins.int:
+        return builtins.int(self.item())
+
+    def __float__(self) -> builtins.float:
+        return builtins.float(self.item())
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item() if self.ndim == 0 or specification else repr(self), specification)
+
+    def __pos__(self) -> Tensor:
+        return self
+
+    __array__ = conversion.as_array
+    __bool__ = conversion.truth
+    __index__ = conversion.as_index
+    __repr__ = printing.represent
+    __getitem__ = indexing.getitem
+    __setitem__ = indexing.setitem
+    __abs__ = pointwise.abs
+    __neg__ = pointwise.neg
+    __invert__ = logic.bitwise_not
+    __add__ = _operator(pointwise.add)
+    __radd__ = _reflected(pointwise.add)
+    __iadd__ = _operator(pointwise.add_)
+    __sub__ = _operator(pointwise.sub)
+    __rsub__ = _reflected(pointwise.sub)
+    __isub__ = _operator(pointwise.sub_)
+    __mul__ = _operator(pointwise.mul)
+    __rmul__ = _reflected(pointwise.mul)
+    __imul__ = _operator(pointwise.mul_)
+    __truediv__ = _operator(pointwise.div)
+    __rtruediv__ = _reflected(pointwise.div)
+    __itruediv__ = _operator(pointwise.div_)
+    __floordiv__ = _operator(pointwise.floor_divide)
+    __rfloordiv__ = _reflected(pointwise.floor_divide)
+    __ifloordiv__ = _operator(pointwise.floor_divide_)
+    __mod__ = _operator(pointwise.fmod)
+    __rmod__ = _reflected(pointwise.fmod)
+    __imod__ = _operator(pointwise.fmod_)
+    __pow__ = _operator(pointwise.pow)
+    __rpow__ = _reflected(pointwise.pow)
+    __ipow__ = _operator(pointwise.pow_)
+    __and__ = _operator(logic.bitwise_and)
+    __rand__ = _reflected(logic.bitwise_and)
+    __iand__ = _operator(logic.bitwise_and_)
+    __or__ = _operator(logic.bitwise_or)
+    __ror__ = _reflected(logic.bitwise_or)
+    __ior__ = _operator(logic.bitwise_or_)
+    __xor__ = _operator(logic.bitwise_xor)
+    __rxor__ = _reflected(logic.bitwise_xor)
+    __ixor__ = _operator(logic.bitwise_xor_)
+    __matmul__ = _operator(linalg.matmul)
+    __rmatmul__ = _reflected(linalg.matmul)
+    __eq__ = _operator(logic.eq)  # type: ignore[assignment]
+    __ne__ = _operator(logic.ne)  # type: ignore[assignment]
+    __lt__ = _operator(logic.lt)
+    __le__ = _operator(logic.le)
+    __gt__ = _operator(logic.gt)
+    __ge__ = _operator(logic.ge)
+
+    # What kind of tensor this is.
+    is_local = True
+    is_global = False
+
+    @property
+    def is_cuda(self) -> builtins.bool:
+        """Whether the tensor lives on a GPU."""
+        return self._place.kind == "cuda"
+
+    def is_floating_point(self) -> builtins.bool:
+        """Whether the dtype is a floating-point one."""
+        return self.dtype.is_floating_point
+
+    def element_size(self) -> builtins.int:
+        """The bytes in one element."""
+        return self.dtype.itemsize
+
+    def dim(self) -> builtins.int:
+        """The number of dimensions."""
+        return self.ndim
+
+    ndimension = dim
+    nelement = views.numel
+    is_contiguous = views.is_contiguous
+    numel = views.numel
+    size = views.size
+    storage_offset = views.storage_offset
+    stride = views.stride
+
+    # Autograd.
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: builtins.bool | None = None,
+        create_graph: builtins.bool = False,
+    ) -> None:
+        """`autograd.backward` for this tensor. `gradient` may be left out for a scalar."""
+        gradients.backward(self, gradient, retain_graph, create_graph)
+
+    data = property(gradients.detach, gradients.set_data)
+    grad = property(gradients.get_grad, gradients.set_grad)
+    grad_fn = property(gradients.grad_fn)
+    is_leaf = property(is_leaf)
+    requires_grad = property(gradients.requires_grad, gradients.requires_grad_)  # type: ignore[arg-type]
+    detach = gradients.detach
+    detach_ = gradients.detach_
+    register_hook = gradients.register_hook
+    requires_grad_ = gradients.requires_grad_
+    retain_grad = gradients.retain_grad
+
+    # Conversions and copies.
+    def cpu(self) -> Tensor:
+        """The tensor on the CPU."""
+        return self.to(device="cpu")
+
+    def cuda(self, device: DeviceLike | None = None, non_blocking: builtins.bool = False) -> Tensor:
+        """The tensor on a GPU: the given one, or else its own or the first."""
+        if device is None:
+            device = self.device if self.is_cuda else "cuda"
+        return self.to(device=device)
+
+    bfloat16 = _cast_to(dtypes.bfloat16)
+    bool = _cast_to(dtypes.bool)
+    byte = _cast_to(dtypes.uint8)
+    char = _cast_to(dtypes.int8)
+    double = _cast_to(dtypes.float64)
+    float = _cast_to(dtypes.float32)
+    half = _cast_to(dtypes.float16)
+    int = _cast_to(dtypes.int32)
+    long = _cast_to(dtypes.int64)
+    short = _cast_to(dtypes.int16)
+    clone = tape_ops.clone
+    type = conversion.type_
+    cast = conversion.cast
+    copy_ = conversion.copy_
+    fill_ = conversion.fill_
+    item = conversion.item
+    numpy = conversion.numpy
+    to = conversion.to
+    tolist = conversion.tolist
+    type_as = conversion.type_as
+    zero_ = conversion.zero_
+
+    # New and random tensors.
+    new_empty = creation.new_empty
+    new_full = creation.new_full
+    new_ones = creation.new_ones
+    new_tensor = creation.new_tensor
+    new_zeros = creation.new_zeros
+    bernoulli = random.bernoulli
+    bernoulli_ = random.bernoulli_
+    multinomial = random.multinomial
+    normal_ = random.normal_
+    uniform_ = random.uniform_
+
+    # Views.
+    T = property(views.reverse_dimensions)
+    chunk = views.chunk
+    contiguous = views.contiguous
+    expand = views.expand
+    expand_as = views.expand_as
+    flatten = views.flatten
+    narrow = views.narrow
+    permute = views.permute
+    reshape = views.reshape
+    reshape_as = views.reshape_as
+    select = views.select
+    split = views.split
+    squeeze = views.squeeze
+    t = views.t
+    transpose = views.transpose
+    unbind = views.unbind
+    unsqueeze = views.unsqueeze
+    view = views.view
+    view_as = views.view_as
+
+    # Rearranging, gathering and scattering.
+    flip = shapes.flip
+    repeat = shapes.repeat
+    roll = shapes.roll
+    tile = shapes.tile
+    tril = shapes.tril
+    tril_ = shapes.tril_
+    triu = shapes.triu
+    triu_ = shapes.triu_
+    gather = gathering.gather
+    index_select = gathering.index_select
+    masked_select = gathering.masked_select
+    scatter = gathering.scatter
+    scatter_ = gathering.scatter_
+    scatter_add = gathering.scatter_add
+    scatter_add_ = gathering.scatter_add_
+    nonzero = indexing.nonzero
+
+    # Arithmetic.
+    abs = pointwise.abs
+    abs_ = pointwise.abs_
+    add = pointwise.add
+    add_ = pointwise.add_
+    addcdiv = pointwise.addcdiv
+    addcdiv_ = pointwise.addcdiv_
+    addcmul = pointwise.addcmul
+    addcmul_ = pointwise.addcmul_
+    ceil = pointwise.ceil
+    ceil_ = pointwise.ceil_
+    clamp = pointwise.clamp
+    clamp_ = pointwise.clamp_
+    clamp_max = pointwise.clamp_max
+    clamp_max_ = pointwise.clamp_max_
+    clamp_min = pointwise.clamp_min
+    clamp_min_ = pointwise.clamp_min_
+    cos = pointwise.cos
+    cos_ = pointwise.cos_
+    div = pointwise.div
+    div_ = pointwise.div_
+    erf = pointwise.erf
+    erf_ = pointwise.erf_
+    erfinv = pointwise.erfinv
+    erfinv_ = pointwise.erfinv_
+    exp = pointwise.exp
+    exp_ = pointwise.exp_
+    expm1 = pointwise.expm1
+    expm1_ = pointwise.expm1_
+    floor = pointwise.floor
+    floor_ = pointwise.floor_
+    floor_divide = pointwise.floor_divide
+    floor_divide_ = pointwise.floor_divide_
+    fmod = pointwise.fmod
+    fmod_ = pointwise.fmod_
+    lerp = pointwise.lerp
+    lerp_ = pointwise.lerp_
+    log = pointwise.log
+    log_ = pointwise.log_
+    log1p = pointwise.log1p
+    log1p_ = pointwise.log1p_
+    log2 = pointwise.log2
+    log2_ = pointwise.log2_
+    mul = pointwise.mul
+    mul_ = pointwise.mul_
+    neg = pointwise.neg
+    neg_ = pointwise.neg_
+    pow = pointwise.pow
+    pow_ = pointwise.pow_
+    reciprocal = pointwise.reciprocal
+    reciprocal_ = pointwise.reciprocal_
+    round = pointwise.round
+    round_ = pointwise.round_
+    rsqrt = pointwise.rsqrt
+    rsqrt_ = pointwise.rsqrt_
+    sigmoid = pointwise.sigmoid
+    sigmoid_ = pointwise.sigmoid_
+    sign = pointwise.sign
+    sign_ = pointwise.sign_
+    sin = pointwise.sin
+    sin_ = pointwise.sin_
+    sqrt = pointwise.sqrt
+    sqrt_ = pointwise.sqrt_
+    square = pointwise.square
+    square_ = pointwise.square_
+    sub = pointwise.sub
+    sub_ = pointwise.sub_
+    tanh = pointwise.tanh
+    tanh_ = pointwise.tanh_
+    maximum = pointwise.maximum
+    minimum = pointwise.minimum
+    clip = pointwise.clamp
+    clip_ = pointwise.clamp_
+    negative = pointwise.neg
+    gelu = activation.gelu
+    log_softmax = activation.log_softmax
+    mish = activation.mish
+    relu = activation.relu
+    relu_ = activation.relu_
+    silu = activation.silu
+    softmax = activation.softmax
+    softplus = activation.softplus
+    addmm = linalg.addmm
+    bmm = linalg.bmm
+    dot = linalg.dot
+    matmul = linalg.matmul
+    mm = linalg.mm
+
+    # Comparisons and selection.
+    def where(self, condition: Tensor, other: Any) -> Tensor:
+        """This tensor where the condition holds, and `other` elsewhere."""
+        return logic.where(condition, self, other)
+
+    allclose = logic.allclose
+    bitwise_and = logic.bitwise_and
+    bitwise_not = logic.bitwise_not
+    bitwise_or = logic.bitwise_or
+    bitwise_xor = logic.bitwise_xor
+    eq = logic.eq
+    equal = logic.equal
+    ge = logic.ge
+    gt = logic.gt
+    isclose = logic.isclose
+    isfinite = logic.isfinite
+    isinf = logic.isinf
+    isnan = logic.isnan
+    le = logic.le
+    logical_and = logic.logical_and
+    logical_not = logic.logical_not
+    logical_or = logic.logical_or
+    logical_xor = logic.logical_xor
+    lt = logic.lt
+    masked_fill = logic.masked_fill
+    masked_fill_ = logic.masked_fill_
+    ne = logic.ne
+
+    # Reductions and sorting.
+    all = reduction.all
+    amax = reduction.amax
+    amin = reduction.amin
+    any = reduction.any
+    argmax = reduction.argmax
+    argmin = reduction.argmin
+    cumsum = reduction.cumsum
+    logsumexp = reduction.logsumexp
+    max = reduction.max
+    mean = reduction.mean
+    min = reduction.min
+    norm = reduction.norm
+    prod = reduction.prod
+    std = reduction.std
+    sum = reduction.sum
+    var = reduction.var
+    argsort = sorting.argsort
+    sort = sorting.sort
+    topk = sorting.topk
+
+
+TensorBase.tensor_class = Tensor
+
+
+def is_tensor(obj: Any) -> builtins.bool:
+    """Whether the object is a tensor."""
+    return isinstance(obj, Tensor)
+
+
+is_floating_point = Tensor.is_floating_point
+
+
+class TypedTensor:
+    """A constructor such as `flow.LongTensor`: `Tensor(...)` for one dtype, on the CPU.
+
+    >>> isinstance(flow.LongTensor([1, 2]), flow.LongTensor)
+    True
+    """
+
+    def __init__(self, dtype: dtypes.DType) -> None:
+        self.dtype = dtype
+
+    def __call__(self, *args: Any) -> Tensor:
+        return construct(args, self.dtype, "cpu")
+
+    def __instancecheck__(self, instance: Any) -> builtins.bool:
+        return isinstance(instance, Tensor) and instance.type() == self.dtype.tensor_type
+
+    def __repr__(self) -> str:
+        return f"<class '{self.dtype.tensor_type}'>"
+
+
+BoolTensor = TypedTensor(dtypes.bool)
+ByteTensor = TypedTensor(dtypes.uint8)
+CharTensor = TypedTensor(dtypes.int8)
+DoubleTensor = TypedTensor(dtypes.float64)
+FloatTensor = TypedTensor(dtypes.float32)
+HalfTensor = TypedTensor(dtypes.float16)
+IntTensor = TypedTensor(dtypes.int32)
+LongTensor = TypedTensor(dtypes.int64)
+ShortTensor = TypedTensor(dtypes.int16)

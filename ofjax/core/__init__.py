@@ -1,0 +1,1 @@
+"""Tensors, views, the tape and the dispatcher: what every op goes through."""

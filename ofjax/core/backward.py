@@ -1,0 +1,141 @@
+"""The backward pass: a walk over the tape, from the newest node to the oldest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from ofjax.core.context import context
+from ofjax.core.derivatives import conform, pull_back
+from ofjax.core.dispatch import dispatch, run, value_of
+from ofjax.core.grad_mode import GradMode
+from ofjax.core.mutation import write
+from ofjax.core.tape import Edge, Node, ViewNode
+from ofjax.core.tensor_base import TensorBase, edge_of, geometry, wrap
+from ofjax.engine.value import Zeros
+from ofjax_ops import pointwise
+
+if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
+
+
+def accumulate_gradients(
+    seeds: Sequence[tuple[Edge, Tensor]], retain_graph: bool, create_graph: bool
+) -> None:
+    """Add to the `grad` of every leaf, and every tensor that retains one, behind the seeds."""
+    nodes = _reachable(edge[0] for edge, _ in seeds)
+    targets = [(node, position) for node in nodes for position in node.receivers]
+    with GradMode(create_graph):
+        # Nothing is written before the whole walk has succeeded.
+        found = _walk(nodes, seeds, targets, retain_graph)
+        for (node, position), grad in found.items():
+            tensor = node.receivers[position]()
+            if tensor is not None and tensor._edge is not None:
+                _add_to_grad(tensor, grad)
+    context.after_backward = not create_graph
+
+
+def compute_gradients(
+    seeds: Sequence[tuple[Edge, Tensor]],
+    targets: Sequence[Edge],
+    retain_graph: bool,
+    create_graph: bool,
+) -> list[Tensor | None]:
+    """The gradient at each target, visiting only the nodes that lead to one."""
+    useful = {node for node, _ in targets}
+    nodes = _reachable(edge[0] for edge, _ in seeds)
+    for node in reversed(nodes):
+        if any(edge and edge[0] in useful for edge in node.edges):
+            useful.add(node)
+    with GradMode(create_graph):
+        found = _walk([node for node in nodes if node in useful], seeds, targets, retain_graph)
+        return [clone(found[target]) if target in found else None for target in targets]
+
+
+def _reachable(roots: Iterable[Node]) -> list[Node]:
+    seen = set(roots)
+    stack = list(seen)
+    while stack:
+        for edge in stack.pop().edges:
+            if edge is not None and edge[0] not in seen:
+                seen.add(edge[0])
+                stack.append(edge[0])
+    return sorted(seen, key=attrgetter("serial"), reverse=True)
+
+
+def _walk(
+    nodes: list[Node],
+    seeds: Sequence[tuple[Edge, Tensor]],
+    targets: Sequence[Edge],
+    retain_graph: bool,
+) -> dict[Edge, Tensor]:
+    pending: dict[Node, list[Tensor | None]] = {node: [None] * len(node.results) for node in nodes}
+    wanted, found = set(targets), {}
+
+    def send(edge: Edge | None, grad: Tensor | None, source: Node | None) -> None:
+        if edge is not None and grad is not None and edge[0] in pending:
+            node, position = edge
+            grad, earlier = conform(grad, node.results[position], source), pending[node][position]
+            pending[node][position] = (
+                grad if earlier is None else dispatch(pointwise.add, earlier, grad)
+            )
+
+    for edge, seed in seeds:
+        send(edge, seed, None)
+    for node in nodes:
+        grads, has_gradient = pending.pop(node), False
+        for position, grad in enumerate(grads):
+            if grad is not None:
+                has_gradient = True
+                if position in node.hooks:
+                    grad = grads[position] = _run_hooks(node, position, grad)
+                if (node, position) in wanted:
+                    found[node, position] = grad
+        if has_gradient and any(edge and edge[0] in pending for edge in node.edges):
+            for next_edge, grad in zip(node.edges, pull_back(node, grads)):
+                send(next_edge, grad, node)
+            if not retain_graph:
+                node.release()
+    return found
+
+
+def _run_hooks(node: Node, position: int, grad: Tensor) -> Tensor:
+    grad = clone(grad)  # A hook may write to it, and other nodes may have been sent the same one.
+    for hook in list(node.hooks[position].values()):
+        result = hook(grad)
+        if result is None:
+            continue
+        if not isinstance(result, TensorBase) or result._shape != grad._shape:
+            raise RuntimeError(
+                f"a hook on a tensor of shape {grad._shape} must return None or a gradient of that "
+                f"shape, but returned {getattr(result, 'shape', result)!r}"
+            )
+        grad = conform(result, node.results[position], node)
+    return grad
+
+
+def _add_to_grad(tensor: Tensor, grad: Tensor) -> None:
+    if context.capture is not None:
+        context.capture.shadow_grad(tensor)
+    total = tensor._grad
+    if context.grad_enabled:
+        tensor._grad = clone(grad) if total is None else dispatch(pointwise.add, total, grad)
+        return
+    if total is None:
+        total = tensor._grad = wrap(Zeros(tensor._spec))
+    old, new = value_of(total), value_of(grad)
+    write(total, new if isinstance(old, Zeros) else run(pointwise.add, old, new)[0])
+
+
+def clone(input: Tensor) -> Tensor:
+    """A copy that shares no memory with the input, and passes gradients on to it.
+
+    It costs nothing: values never change, so the two hold the same one until either is written.
+
+    >>> x = flow.zeros(2)
+    >>> x.clone().add_(1).tolist(), x.tolist()
+    ([1.0, 1.0], [0.0, 0.0])
+    """
+    edge = edge_of(input) if context.grad_enabled else None
+    return wrap(value_of(input), edge and (ViewNode(edge, input._shape, geometry(input)), 0))

@@ -1,0 +1,90 @@
+"""An op with its static arguments and casts: a plain function of arrays, whatever their shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ofjax.core.promotion import Kind, choose_dtypes, is_floating
+from ofjax.engine.value import Order, rearrange
+from ofjax_ops.declaration import Cast, Family, Op
+from ofjax_ops.pointwise import convert
+
+Static = tuple[tuple[str, Any], ...]
+
+
+class Call:
+    """Takes the operands that are not None, and returns a tuple of arrays."""
+
+    def __init__(self, op: Op, static: Static, kinds: tuple[Kind | None, ...]) -> None:
+        self.op, self._static, self._kinds = op, dict(static), kinds
+        cast = [kind for i, kind in enumerate(kinds) if kind and i not in op.uncast]
+        self._operand_dtype, self._result_dtype = choose_dtypes(op, cast)
+
+    def __call__(self, *arrays: Array) -> tuple[Array, ...]:
+        remaining = iter(arrays)
+        operands = [
+            self._cast(i, next(remaining)) if k else None for i, k in enumerate(self._kinds)
+        ]
+        results = self.op.function(*operands, **self._static)
+        results = results if isinstance(results, tuple) else (results,)
+        if self._result_dtype is None:
+            return results
+        return tuple(r.astype(self._result_dtype) if is_floating(r.dtype) else r for r in results)
+
+    def _cast(self, position: int, array: Array) -> Array:
+        if self._operand_dtype is None or position in self.op.uncast:
+            return array
+        return convert(array, self._operand_dtype)
+
+    def order(self, first_ndim: int, ndim: int) -> Order:
+        """The axis order of the op's first operand, and of its results of that rank."""
+        if self.op.family is Family.SPATIAL and ndim == first_ndim > 2:
+            return (0, *range(2, ndim), 1)
+        return None
+
+    def on_physical(self, arrays: Sequence[Array], held: Sequence[Order]) -> tuple[Array, ...]:
+        """Call the op on arrays in any axis orders. The results are in its own `order`."""
+        wanted = [self.order(a.ndim, a.ndim) if i == 0 else None for i, a in enumerate(arrays)]
+        return self(*map(rearrange, arrays, held, wanted))
+
+    def on_logical(self, arrays: Sequence[Array]) -> list[Array]:
+        results = self.on_physical(arrays, [None] * len(arrays))
+        return [rearrange(r, self.order(arrays[0].ndim, r.ndim), None) for r in results]
+
+
+call_for = lru_cache(maxsize=2048)(Call)
+
+
+def substitute(items: Sequence[Any], positions: Sequence[int], others: Sequence[Any]) -> list[Any]:
+    """A copy of `items` with `others` at the given positions."""
+    replacements = dict(zip(positions, others))
+    return [replacements.get(position, item) for position, item in enumerate(items)]
+
+
+def _pullback(
+    *arrays: Array, call: Call, wanted: tuple[int, ...], seeded: tuple[int, ...]
+) -> tuple[Array, ...]:
+    """The gradients of the `wanted` operands, given the operands and the `seeded` results' own."""
+    operands, grads = arrays[: -len(seeded)], list(arrays[-len(seeded) :])
+    primals = [operands[position] for position in wanted]
+    if call.op.family is Family.POINTWISE:
+        # Keep this pointwise too: the tape sums over what was broadcast.
+        primals = [jnp.broadcast_to(primal, grads[0].shape) for primal in primals]
+
+    def forward(*primals: Array) -> list[Array]:
+        results = call.on_logical(substitute(operands, wanted, primals))
+        return [jnp.broadcast_to(results[i], grad.shape) for i, grad in zip(seeded, grads)]
+
+    return jax.vjp(forward, *primals)[1](grads)
+
+
+# Backward ops that start again from the operands. They are ops like any other, so they have
+# derivatives of their own.
+pullback = Op(_pullback, Family.OTHER, Cast.NONE)
+pointwise_pullback = Op(_pullback, Family.POINTWISE, Cast.NONE)

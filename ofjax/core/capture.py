@@ -1,0 +1,214 @@
+"""Records a function on tensors once, and replays it as a single op.
+
+The recording shows every storage that the function reads or writes, so parameters, buffers and
+captured tensors need no special code. Their real values are never touched while recording.
+"""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+
+from ofjax.core.checks import adopt
+from ofjax.core.context import context
+from ofjax.core.dispatch import run, value_of
+from ofjax.core.mutation import write_storage
+from ofjax.core.storage import Storage
+from ofjax.core.tensor_base import wrap
+from ofjax.engine.queue import LOCK
+from ofjax.engine.recording import Recording
+from ofjax.engine.value import SCALAR_SPECS, Scalar, Spec, Value, Zeros
+from ofjax_ops import checks
+from ofjax_ops.accumulation import Arrays, accumulate
+from ofjax_ops.declaration import Cast, Family, Op
+
+if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
+
+Feed = tuple[Callable[[], Sequence[Any]], type, int]
+
+
+def fresh(produce: Callable[[], Sequence[Any]], kind: type, count: int) -> Sequence[Scalar | Value]:
+    """`count` numbers that a Graph asks for anew at each replay, such as a learning rate or a key."""
+    capture = context.capture
+    if capture is None:
+        return [kind(number) for number in produce()]
+    placeholders = [capture.recording.placeholder(SCALAR_SPECS[kind]) for _ in range(count)]
+    capture.feeds.append((produce, kind, count))
+    capture.fed += placeholders
+    return placeholders
+
+
+class Capture:
+    """The state of a recording in progress.
+
+    Attributes:
+        born: The storages made during the recording.
+        placeholders: For each other storage that was used, what stands for its value at the start.
+        written: For each other storage that was written, its latest value.
+        feeds: The arguments of each call of `fresh`.
+        fed: The placeholders that those calls returned.
+    """
+
+    def __init__(self) -> None:
+        self.recording = Recording()
+        self.born: weakref.WeakSet[Storage] = weakref.WeakSet()
+        self.placeholders: dict[Storage, Value] = {}
+        self.written: dict[Storage, Value] = {}
+        self.feeds: list[Feed] = []
+        self.fed: list[Value] = []
+        self._shadowed: dict[int, tuple[Tensor, Tensor | None]] = {}
+
+    def load(self, storage: Storage) -> Value:
+        if storage not in self.placeholders:
+            self.placeholders[storage] = self.recording.placeholder(storage.value.spec)
+        return self.written.get(storage) or self.placeholders[storage]
+
+    def store(self, storage: Storage, value: Value) -> None:
+        self.load(storage)
+        self.written[storage] = value
+
+    def shadow_grad(self, tensor: Tensor) -> None:
+        """Start a tensor's `grad` from None, and put the eager one back after the recording."""
+        if id(tensor) not in self._shadowed:
+            self._shadowed[id(tensor)] = tensor, tensor._grad
+            tensor._grad = None
+
+    def record(
+        self, function: Callable[..., Sequence[Tensor]], specs: Sequence[Spec]
+    ) -> tuple[list[Value], list[Value]]:
+        """Call the function on placeholders. Returns them, and its results."""
+        inputs = [self.recording.placeholder(spec) for spec in specs]
+        outer = context.queue, context.capture
+        context.queue, context.capture = self.recording, self
+        try:
+            outputs = [value_of(result) for result in function(*map(wrap, inputs))]
+        except BaseException:
+            self.recording.sealed = True
+            raise
+        finally:
+            context.queue, context.capture = outer
+            while self._shadowed:
+                tensor, grad = self._shadowed.popitem()[1]
+                tensor._grad = grad
+        self._adopt_escaped()
+        return inputs, outputs
+
+    def _adopt_escaped(self) -> None:
+        """Treat a tensor that the function stored somewhere as state that each replay writes."""
+        if any(storage.value.queue is self.recording for storage in self.born):
+            gc.collect()  # Whether a tensor escaped must not depend on when the collector ran.
+        escaped = [storage for storage in self.born if storage.value.queue is self.recording]
+        for storage in sorted(escaped, key=lambda storage: storage.value.slot):
+            self.store(storage, storage.value)
+            storage.value = Zeros(storage.value.spec.logical())
+
+
+class Captured:
+    """A recorded function from tensors to tensors. Calling it queues one op, off the tape.
+
+    With `repeats`, the function is recorded on one of that many pieces of each input, cut along
+    the first axis, and a call loops over the pieces. `summed()` then says how many of the last
+    results are added up over the loop. The others are joined along their first axis.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Sequence[Tensor]],
+        specs: Sequence[Spec],
+        repeats: int = 1,
+        summed: Callable[[], int] = lambda: 0,
+    ) -> None:
+        if repeats > 1:
+            specs = [Spec((s.shape[0] // repeats, *s.shape[1:]), s.dtype, s.place) for s in specs]
+        capture = Capture()
+        inputs, outputs = capture.record(function, specs)
+        check = capture.recording.check
+        self._written = list(capture.written)
+        self._read = [storage for storage in capture.placeholders if storage not in capture.written]
+        self._feeds = capture.feeds * repeats
+        self._complaints = check.complaints if check else []
+        self._place = capture.recording.place
+        self._output_count = len(outputs)
+
+        state = [capture.placeholders[storage] for storage in self._written + self._read]
+        results = [*outputs, *capture.written.values(), *([check.fault] if check else [])]
+        replay, self._constants = capture.recording.as_function(
+            [*inputs, *capture.fed, *state], results
+        )
+        if repeats > 1:
+            totals = [value.spec for value in outputs[len(outputs) - summed() :]]
+            replay = self._looped(replay, len(inputs), len(capture.fed), totals, repeats)
+
+        def graph(*arrays: Any) -> tuple:
+            return tuple(replay(*arrays))
+
+        self._op = Op(graph, Family.OTHER, Cast.NONE)
+        self._departures = self._count_departures()
+
+    def is_stale(self) -> bool:
+        """Whether a tensor that the function used has since been given another storage."""
+        return self._count_departures() != self._departures
+
+    def _count_departures(self) -> int:
+        return sum([storage.departures for storage in self._written + self._read])
+
+    def _looped(
+        self,
+        replay: Callable[..., list],
+        input_count: int,
+        feed_count: int,
+        totals: list[Spec],
+        repeats: int,
+    ) -> Callable[..., list]:
+        state_start = input_count + feed_count * repeats
+        state_end = state_start + len(self._written)
+        output_count = self._output_count
+
+        def loop(*arrays: Any) -> list:
+            def step(
+                pieces: Arrays, items: Arrays, carried: Arrays
+            ) -> tuple[Arrays, Arrays, Arrays]:
+                results = replay(
+                    *pieces, *items, *carried[: len(self._written)], *arrays[state_end:]
+                )
+                if self._complaints:
+                    results[-1] = checks.first_fault(carried[-1], results[-1], 0)
+                joined = output_count - len(totals)
+                return results[:joined], results[joined:output_count], results[output_count:]
+
+            feeds = arrays[input_count:state_start]
+            no_fault = [jnp.array([-1, 0], jnp.int64)] if self._complaints else []
+            joined, sums, state = accumulate(
+                step,
+                batches=arrays[:input_count],
+                per_step=[jnp.stack(feeds[i::feed_count]) for i in range(feed_count)],
+                state=[*arrays[state_start:state_end], *no_fault],
+                totals=[jnp.zeros(spec.shape, spec.dtype) for spec in totals],
+                count=repeats,
+            )
+            return [*joined, *sums, *state]
+
+        return loop
+
+    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+        with LOCK:
+            results = run(
+                self._op,
+                *map(value_of, inputs),
+                *[number for feed in self._feeds for number in fresh(*feed)],
+                *[storage.load() for storage in self._written + self._read],
+                *self._constants,
+                place=self._place,
+            )
+            outputs = results[: self._output_count]
+            if self._complaints:
+                adopt(results[-1], self._complaints, outputs)
+            # The recording guarded these writes already.
+            for storage, value in zip(self._written, results[len(outputs) :]):
+                write_storage(storage, value)
+        return [wrap(value) for value in outputs]

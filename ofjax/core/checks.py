@@ -1,0 +1,109 @@
+"""Checks on a tensor's values, such as that its indices are in range.
+
+Values at hand are checked at the call. Otherwise the check joins the queue, every write that
+depends on it is guarded, and the error is raised when the queue runs.
+"""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from types import FrameType
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ofjax.core.context import context
+from ofjax.core.dispatch import dispatch, is_at_hand, run, value_of
+from ofjax.core.tensor_base import TensorBase
+from ofjax.engine.queue import LOCK, PendingCheck
+from ofjax.engine.value import Value, Zeros
+from ofjax_ops import checks
+
+if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
+
+Complaint = Callable[[int], Exception]
+
+
+def checked(
+    integers: TensorBase, complaint: Complaint, valid: checks.Predicate, *parameters: int
+) -> Value:
+    """The operand to use for `integers`, each of which must be `valid(x, *parameters)`."""
+    value = value_of(integers)
+    if 0 in value.spec.shape:
+        return value
+    if is_at_hand(value):
+        array = value.to_numpy().astype(np.int64, copy=False)
+        if not (good := valid(array, *parameters)).all():
+            raise complaint(int(array[~good].flat[0]))
+        return value
+    where = _users_line()
+
+    def complain_later(culprit: int) -> Exception:
+        error = complaint(culprit)
+        error.add_note(f"The op was called at {where}. No write that depended on it was made.")
+        return error
+
+    with LOCK:
+        value, fault = run(checks.check, value, *parameters, valid=valid)
+        adopt(fault, [complain_later], [value])
+    return value
+
+
+def checked_indices(
+    indices: TensorBase, low: int, high: int, message: str, exempt: int | None = None
+) -> Value:
+    """The operand to use for indices in `[low, high)`. `message` has `{}` for the bad index."""
+
+    def complaint(culprit: int) -> Exception:
+        return IndexError(message.format(culprit))
+
+    if high <= low and exempt is None and 0 not in indices._shape:
+        raise IndexError(message.format("any"))
+    return checked(
+        indices, complaint, checks.in_range, low, high, low if exempt is None else exempt
+    )
+
+
+def provided(condition: Tensor, tensor: Tensor, error: Exception) -> Tensor:
+    """The tensor, made to depend on the check that a condition holds for all its elements."""
+    holds = checked(condition, lambda _: copy.copy(error), checks.is_not_zero)
+    return dispatch(checks.guard, tensor, 0, holds)
+
+
+def adopt(fault: Value, complaints: Sequence[Complaint], suspects: Iterable[Value]) -> None:
+    """Make a pending fault part of the queue's check. The caller holds `LOCK`."""
+    queue = context.queue
+    if (check := queue.check) is None:
+        check = queue.check = PendingCheck(fault, run(checks.is_clear, fault)[0], [])
+    else:
+        (check.fault,) = run(checks.first_fault, check.fault, fault, len(check.complaints))
+        (check.clear,) = run(checks.is_clear, check.fault)
+    check.complaints += complaints
+    check.suspect.update(value.slot for value in suspects)
+    check.restored.update((check.fault.slot, check.clear.slot))
+
+
+def is_suspect(value: Value) -> bool:
+    """Whether a value depends on a check that is still to run."""
+    check = context.queue.check
+    return check is not None and value.queue is context.queue and value.slot in check.suspect
+
+
+def guarded(new: Value, old: Value) -> Value:
+    """A suspect value that is `old` instead if a check fails. The caller holds `LOCK`."""
+    check = context.queue.check
+    assert check is not None
+    (result,) = run(checks.guard, new, 0 if isinstance(old, Zeros) else old, check.clear)
+    if not is_suspect(old) or old.slot in check.restored:
+        check.restored.add(result.slot)
+    return result
+
+
+def _users_line() -> str:
+    frame: FrameType = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("ofjax."):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -1,0 +1,38 @@
+"""The one thread-local context."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING
+
+from ofjax.engine.executors import Executor
+from ofjax.engine.queue import PendingCheck, Queue
+from ofjax.engine.value import CPU
+
+if TYPE_CHECKING:
+    from ofjax.core.capture import Capture
+
+
+class Context(threading.local):
+    """What the ops of one thread are recorded into, and how.
+
+    Attributes:
+        queue: The open queue, or the last one if it has been flushed.
+        executor: How new queues want to be run, if they have a wish.
+        capture: The function being recorded for a Graph, if any.
+        after_backward: Whether a backward pass has ended since the last cut.
+        host_bytes: The data that has come from the host since the last cut.
+        unsettled: The last step's check, if it was left to run on an accelerator.
+    """
+
+    def __init__(self) -> None:
+        self.grad_enabled = True
+        self.queue = Queue(CPU)
+        self.executor: Executor | None = None
+        self.capture: Capture | None = None
+        self.after_backward = False
+        self.host_bytes = 0
+        self.unsettled: PendingCheck | None = None
+
+
+context = Context()

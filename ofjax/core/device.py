@@ -1,0 +1,59 @@
+"""Devices, as users name them."""
+
+from __future__ import annotations
+
+import re
+
+from ofjax.engine import runtime
+from ofjax.engine.value import CPU, Place
+
+
+class Device:
+    """Where a tensor lives: the CPU, or one of JAX's GPUs. Naming a device does not need it.
+
+    >>> flow.device("cuda:1")
+    device(type='cuda', index=1)
+    >>> flow.device("cpu") == flow.device("cpu", 0)
+    True
+    """
+
+    def __init__(self, type: DeviceLike, index: int | None = None) -> None:
+        name = f"cuda:{type}" if isinstance(type, int) else str(type)
+        name = name if index is None else f"{name}:{index}"
+        match = re.fullmatch(r"(cpu|cuda)(?::(\d+))?", name)
+        if match is None:
+            raise RuntimeError(f"a device is 'cpu', 'cuda' or 'cuda:N', not {name!r}")
+        self.type, self.index = match[1], int(match[2] or 0)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Device) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __str__(self) -> str:
+        return f"{self.type}:{self.index}"
+
+    def __repr__(self) -> str:
+        return f"device(type={self.type!r}, index={self.index})"
+
+
+DeviceLike = Device | str | int
+
+
+def place_of(device: DeviceLike | None, default: Place = CPU) -> Place:
+    """Read a `device=` argument, and make sure that the device exists."""
+    if device is None:
+        return default
+    named = device if isinstance(device, Device) else Device(device)
+    if named.type == "cpu":
+        return CPU
+    count = runtime.device_count(named.type)
+    if count == 0:
+        raise RuntimeError(
+            f"{named} is not available: JAX sees no GPU. On a machine with one, install ofjax "
+            "with the extra 'cuda12' or 'cuda13'. Otherwise use device='cpu'."
+        )
+    if named.index >= count:
+        raise RuntimeError(f"{named} does not exist: JAX sees {count} GPU(s)")
+    return Place(named.type, named.index)

@@ -1,0 +1,144 @@
+"""The dispatcher: every op, forward or backward, eager or in a Graph, is recorded through here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ofjax.core import dtype as dtypes
+from ofjax.core.context import context
+from ofjax.core.plan import Plan, plan_for
+from ofjax.core.recorder import before_read, cut_if_due, host_value, record
+from ofjax.core.tape import Edge, OpNode
+from ofjax.core.tensor_base import TensorBase, edge_of, wrap
+from ofjax.core.view import View
+from ofjax.engine.value import CPU, SCALAR_SPECS, Place, Scalar, Spec, Value
+from ofjax_ops import views
+from ofjax_ops.declaration import Op
+
+if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
+
+Operand = TensorBase | Value | Scalar | np.generic | np.ndarray | None
+
+
+def dispatch(op: Op, *operands: Operand, place: Place | None = None, **static: Any) -> Tensor:
+    """Record an op with one result. Mistakes in shapes, dtypes and devices raise here.
+
+    Operands are data: a new Python number never compiles anything. The keywords are static. The
+    result is on the operands' device, unless `place` names one.
+    """
+    return apply(op, *_unpack(operands), static, place)[0]
+
+
+def dispatch_many(op: Op, *operands: Operand, **static: Any) -> list[Tensor]:
+    """`dispatch` for an op with several results."""
+    return apply(op, *_unpack(operands), static, None)
+
+
+def _unpack(operands: Sequence[Operand]) -> tuple[list[Any], list[Edge | None]]:
+    values: list[Any] = []
+    edges: list[Edge | None] = []
+    for operand in operands:
+        if isinstance(operand, TensorBase):
+            values.append(value_of(operand))
+            edges.append(edge_of(operand))
+        elif operand is None:
+            values.append(None)
+        else:
+            values.append(operand if type(operand) is float else _as_data(operand))
+            edges.append(None)
+    return values, edges
+
+
+def _as_data(operand: Any) -> Value | Scalar:
+    if isinstance(operand, np.generic):
+        operand = operand.item()
+    if isinstance(operand, Value | bool):
+        return operand
+    if isinstance(operand, int):
+        if not -(2**63) <= operand < 2**63:
+            raise OverflowError(f"{operand} does not fit in int64")
+        return int(operand)
+    if isinstance(operand, float):
+        return float(operand)
+    if isinstance(operand, np.ndarray):
+        return host_value(np.array(operand, dtypes.of_numpy(operand.dtype).numpy))
+    raise TypeError(f"expected a tensor or a number, but got {type(operand).__name__}")
+
+
+def apply(
+    op: Op, values: list[Any], edges: Sequence[Edge | None], static: dict, place: Place | None
+) -> list[Tensor]:
+    """Record an op on the queue and on the tape. There is an edge for each value but None."""
+    wanted = tuple([i for i, edge in enumerate(edges) if edge]) if context.grad_enabled else ()
+    plan, operands = _plan(op, values, static, wanted, place)
+    is_taped = bool(wanted and plan.differentiable)
+    cut_if_due(is_taped)
+    outputs = record(plan.kernel, operands)
+    results = [wrap(value) for value in outputs[: len(plan.results)]]
+    if is_taped:
+        node = OpNode(plan, edges, operands, outputs)
+        for position in plan.differentiable:
+            results[position]._edge = node, position
+    return results
+
+
+def run(op: Op, *values: Value | Scalar, place: Place | None = None, **static: Any) -> list[Value]:
+    """Record an op on values, off the tape and without a cut before it."""
+    plan, operands = _plan(op, values, static, (), place)
+    return record(plan.kernel, operands)
+
+
+def _plan(
+    op: Op, values: Sequence[Any], static: dict, wanted: tuple[int, ...], place: Place | None
+) -> tuple[Plan, list[Value | Scalar]]:
+    specs = [v.spec if isinstance(v, Value) else SCALAR_SPECS.get(type(v)) for v in values]
+    plan = plan_for(op, tuple(static.items()), tuple(specs), wanted, place)
+    return plan, [value for value in values if value is not None]
+
+
+def run_on_host(op: Op, *operands: np.ndarray | int, **static: Any) -> np.ndarray:
+    """Evaluate an op at once with NumPy, past the queue. The result may be a view of an operand."""
+    arrays = [np.asarray(operand) for operand in operands]
+    specs = tuple([Spec(array.shape, array.dtype, CPU) for array in arrays])
+    return plan_for(op, tuple(static.items()), specs, (), CPU).kernel.run_on_numpy(*arrays)[0]
+
+
+def take_on_host(whole: np.ndarray, view: View | None) -> np.ndarray:
+    """What a view shows of an array, as a NumPy view of it."""
+    if view is None or not view.steps:
+        return whole
+    return run_on_host(views.take, whole, *view.starts, steps=view.steps)
+
+
+def value_of(tensor: TensorBase) -> Value:
+    """The tensor's elements as they are now."""
+    storage, view = tensor._storage, tensor._view
+    if view is None or not view.steps:
+        return storage.load()
+    if (buffer := storage.shared_buffer()) is not None:
+        return host_value(take_on_host(buffer, view).copy())
+    whole = storage.load()
+    if whole.spec.dtype.kind == "i" and is_at_hand(whole):
+        # A view of labels stays at hand too, so that a bad one raises at the call.
+        return host_value(take_on_host(whole.to_numpy(), view))
+    return run(views.take, whole, *view.starts, steps=view.steps)[0]
+
+
+def is_at_hand(value: Value) -> bool:
+    """Whether the elements can be read without cutting a queue or waiting for an accelerator."""
+    return value.queue is None and value.spec.place == CPU
+
+
+def read(tensor: TensorBase) -> np.ndarray:
+    """The tensor's elements, running what they wait for. Neither keep nor change the array."""
+    before_read()
+    storage = tensor._storage
+    if (buffer := storage.shared_buffer()) is not None:
+        return take_on_host(buffer, tensor._view)
+    if storage.value.spec.place != CPU:
+        return value_of(tensor).to_numpy()
+    return take_on_host(storage.load().to_numpy(), tensor._view)

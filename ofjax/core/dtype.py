@@ -1,0 +1,106 @@
+"""Element types."""
+
+from __future__ import annotations
+
+import builtins
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+
+
+class DType:
+    """The type of a tensor's elements, such as `flow.float32`.
+
+    >>> flow.ones(2).dtype
+    oneflow.float32
+    """
+
+    _by_numpy: ClassVar[dict[np.dtype, DType]] = {}
+
+    def __init__(self, scalar_type: Any, tensor_type: str) -> None:
+        self.numpy = np.dtype(scalar_type)
+        self.tensor_type = f"oneflow.{tensor_type}Tensor"
+        self.bytes = self.itemsize = self.numpy.itemsize
+        self.is_floating_point = builtins.bool(jnp.issubdtype(self.numpy, jnp.floating))
+        self.is_signed = self.numpy.kind not in "ub"
+        self._by_numpy[self.numpy] = self
+
+    def __repr__(self) -> str:
+        return f"oneflow.{self.numpy.name}"
+
+    def __reduce__(self) -> str:
+        return self.numpy.name
+
+
+bool = DType(np.bool_, "Bool")
+uint8 = DType(np.uint8, "Byte")
+int8 = DType(np.int8, "Char")
+int16 = DType(np.int16, "Short")
+int32 = DType(np.int32, "Int")
+int64 = DType(np.int64, "Long")
+float16 = DType(np.float16, "Half")
+bfloat16 = DType(jnp.bfloat16, "BFloat16")
+float32 = DType(np.float32, "Float")
+float64 = DType(np.float64, "Double")
+
+_PYTHON_TYPES = {builtins.bool: bool, int: int64, float: float64}
+
+
+def of_numpy(dtype: np.dtype) -> DType:
+    """The dtype of a NumPy array's elements."""
+    try:
+        return DType._by_numpy[dtype]
+    except KeyError:
+        supported = ", ".join(known.name for known in DType._by_numpy)
+        raise TypeError(f"a tensor cannot hold {dtype} data; use one of {supported}") from None
+
+
+def resolve(dtype: DType | type | None, default: DType) -> DType:
+    """Read a `dtype=` argument."""
+    if dtype is None:
+        return default
+    if isinstance(dtype, DType):
+        return dtype
+    if dtype in _PYTHON_TYPES:
+        return _PYTHON_TYPES[dtype]
+    raise TypeError(f"dtype must be a oneflow.dtype such as flow.float32, not {dtype!r}")
+
+
+def of_tensor_type(name: str) -> DType:
+    """The dtype behind a name such as "oneflow.FloatTensor"."""
+    for dtype in DType._by_numpy.values():
+        if dtype.tensor_type == name:
+            return dtype
+    raise ValueError(f"{name!r} is no tensor type; an example is 'oneflow.FloatTensor'")
+
+
+class FloatInfo:
+    """The limits of a floating-point dtype.
+
+    >>> flow.finfo(flow.float16).max
+    65504.0
+    """
+
+    def __init__(self, dtype: DType = float32) -> None:
+        if not dtype.is_floating_point:
+            raise TypeError(f"finfo needs a floating-point dtype, not {dtype}; use iinfo")
+        limits = jnp.finfo(dtype.numpy)
+        self.dtype, self.bits = dtype, limits.bits
+        self.min, self.max = float(limits.min), float(limits.max)
+        self.eps, self.tiny = float(limits.eps), float(limits.tiny)
+        self.resolution = float(limits.resolution)
+
+
+class IntInfo:
+    """The limits of an integer dtype.
+
+    >>> flow.iinfo(flow.int8).max
+    127
+    """
+
+    def __init__(self, dtype: DType) -> None:
+        if dtype.numpy.kind not in "iu":
+            raise TypeError(f"iinfo needs an integer dtype, not {dtype}")
+        limits = np.iinfo(dtype.numpy)
+        self.dtype, self.bits, self.min, self.max = dtype, limits.bits, limits.min, limits.max

@@ -1,0 +1,27 @@
+"""Registration of hooks, on tensors and modules alike."""
+
+import itertools
+from typing import Any
+
+_keys = itertools.count()
+
+
+class RemovableHandle:
+    """Adds a hook to a collection. `remove()`, or leaving a `with` block, takes it out again."""
+
+    def __init__(self, hooks: dict[int, Any], hook: Any) -> None:
+        if not callable(hook):
+            raise TypeError(f"a hook must be callable, but got {hook!r}")
+        # A copied or unpickled collection may hold keys from elsewhere.
+        self._hooks, self._key = hooks, next(key for key in _keys if key not in hooks)
+        hooks[self._key] = hook
+
+    def remove(self) -> None:
+        """Unregister the hook."""
+        self._hooks.pop(self._key, None)
+
+    def __enter__(self) -> "RemovableHandle":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()

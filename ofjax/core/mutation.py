@@ -1,0 +1,110 @@
+"""Writes: the one way in which a tensor's elements change."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+
+from ofjax.core.checks import guarded, is_suspect
+from ofjax.core.context import context
+from ofjax.core.dispatch import dispatch, read, run, take_on_host, value_of
+from ofjax.core.promotion import category
+from ofjax.core.storage import Storage
+from ofjax.core.tensor_base import edge_of, is_leaf, origin_of, set_edge, wrap
+from ofjax.engine.queue import LOCK
+from ofjax.engine.value import Value
+from ofjax_ops import pointwise, views
+
+if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def write_storage(storage: Storage, new: Value) -> None:
+    """Replace a storage's value, in such a way that a failure leaves the old one."""
+    with LOCK:
+        queue = context.queue
+        if new.queue is not queue:
+            new.computed()
+        elif storage.shared_buffer() is None:
+            old = storage.load()
+            new = guarded(new, old) if is_suspect(new) else new
+            queue.note_write(new, old)
+        storage.store(new)
+
+
+def write(tensor: Tensor, new: Value) -> None:
+    """Replace a tensor's elements with a value of its shape and dtype, off the tape."""
+    storage, view = tensor._storage, tensor._view
+    if view is not None and view.steps:
+        if (buffer := storage.shared_buffer()) is not None:
+            part = take_on_host(buffer, view)
+            if part.flags.writeable and np.may_share_memory(part, buffer):
+                part[...] = read(wrap(new))
+                return
+        (new,) = run(views.put, storage.load(), new, *view.starts, steps=view.steps)
+    write_storage(storage, new)
+
+
+def assign(target: Tensor, source: Tensor) -> Tensor:
+    """Give `target` the elements and the history of `source`, a new tensor like it.
+
+    A write through a view is recorded on the view's base.
+    """
+    if target._view is not None and target._view.overlaps:
+        raise RuntimeError(
+            f"cannot write to a tensor of shape {target._shape} and strides {target._view.strides}"
+            ": several of its elements are one in memory, as after expand(). clone() it first."
+        )
+    if not context.grad_enabled or not (edge_of(target) or source._edge):
+        write(target, value_of(source))
+        return target
+    origin = origin_of(target)
+    base = target if origin is None else origin.base
+    if base._edge is not None and is_leaf(base):
+        raise RuntimeError(
+            f"a {'view of a ' if origin else ''}leaf Tensor that requires grad is being used in an "
+            "in-place operation. Do it under flow.no_grad(), or on a clone()."
+        )
+    if origin is not None:
+        source = dispatch(views.put, base, source, *origin.view.starts, steps=origin.view.steps)
+    write(base, value_of(source))
+    set_edge(base, source._edge)
+    return target
+
+
+def overwrite(target: Tensor, result: Tensor) -> Tensor:
+    """Write an op's result over its operand, if it fits."""
+    if result._spec is target._spec:
+        return assign(target, result)
+    if result._shape != target._shape or result._place != target._place:
+        raise RuntimeError(
+            f"a result of shape {result._shape} on {result.device} cannot be written in place to "
+            f"a tensor of shape {target._shape} on {target.device}"
+        )
+    if category(result.dtype.numpy) > category(target.dtype.numpy):
+        raise RuntimeError(
+            f"result type {result.dtype} can't be cast to the desired output type {target.dtype}"
+        )
+    return assign(target, dispatch(pointwise.cast, result, dtype=target.dtype.numpy))
+
+
+def overwrite_if(inplace: bool, target: Tensor, result: Tensor) -> Tensor:
+    """Honour an `inplace=` argument."""
+    return overwrite(target, result) if inplace else result
+
+
+def inplace(function: F) -> F:
+    """The form of an op that writes its result over its first argument."""
+
+    @functools.wraps(function)
+    def in_place(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return overwrite(input, function(input, *args, **kwargs))
+
+    in_place.__name__ = in_place.__qualname__ = f"{function.__name__}_"
+    in_place.__doc__ = f"`{function.__name__}`, in place."
+    return cast(F, in_place)

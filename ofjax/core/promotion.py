@@ -1,0 +1,70 @@
+"""Which dtype an op computes in."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from ofjax.core.dtype import of_numpy
+from ofjax.engine.value import Spec
+from ofjax_ops.declaration import Cast, Op
+
+_FLOAT32 = np.dtype(np.float32)
+_TENSOR, _ZERO_DIM, _SCALAR = range(3)
+
+
+class Kind(NamedTuple):
+    """All that promotion knows of an operand: its dtype, and how much say it has."""
+
+    dtype: np.dtype
+    tier: int
+
+
+def kind_of(spec: Spec) -> Kind:
+    """Tensors outrank 0-d tensors, which outrank Python scalars."""
+    return Kind(spec.dtype, _SCALAR if spec.place is None else _TENSOR if spec.shape else _ZERO_DIM)
+
+
+def is_floating(dtype: np.dtype) -> bool:
+    """Whether this is a floating-point dtype, bfloat16 included."""
+    return bool(jnp.issubdtype(dtype, jnp.floating))
+
+
+def category(dtype: np.dtype) -> int:
+    """0 for bool, 1 for integers and 2 for floats."""
+    return 2 if is_floating(dtype) else int(dtype.kind != "b")
+
+
+def promote(kinds: list[Kind]) -> np.dtype:
+    """The operands' common dtype. A lower tier counts only if it is of a higher category."""
+    highest = max(category(kind.dtype) for kind in kinds)
+    candidates = [kind for kind in kinds if category(kind.dtype) == highest]
+    tier = min(kind.tier for kind in candidates)
+    if tier == _SCALAR and highest == 2:
+        return _FLOAT32
+    return reduce(jnp.promote_types, [kind.dtype for kind in candidates if kind.tier == tier])
+
+
+def choose_dtypes(op: Op, kinds: list[Kind]) -> tuple[np.dtype | None, np.dtype | None]:
+    """The dtype that operands are cast to, and the one that floating results are rounded to."""
+    if op.cast is Cast.NONE:
+        return None, None
+    if op.cast is Cast.FIRST:
+        return kinds[0].dtype, None
+    if op.cast is Cast.MATCH:
+        if len({kind.dtype for kind in kinds}) > 1:
+            dtypes = " and ".join(str(of_numpy(kind.dtype)) for kind in kinds)
+            raise RuntimeError(
+                f"{op.name}: the operands must have one dtype, but have {dtypes}. "
+                "Convert them with .to(dtype) or .float()."
+            )
+        return None, None
+    common = promote(kinds)
+    if not is_floating(common):
+        if op.cast is Cast.COMPARE and any(kind.tier == _SCALAR for kind in kinds):
+            return np.dtype(np.int64), None
+        return _FLOAT32 if op.cast is Cast.FLOAT else common, None
+    if op.cast in (Cast.ARITHMETIC, Cast.FLOAT) and common.itemsize < _FLOAT32.itemsize:
+        return _FLOAT32, common
+    return common, None

@@ -1,0 +1,83 @@
+"""Appends to this thread's queue, and decides where to cut it."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+import jax
+import numpy as np
+
+from ofjax.core.context import context
+from ofjax.engine import runtime
+from ofjax.engine.executors import MAX_OPS, Executor
+from ofjax.engine.kernel import Kernel
+from ofjax.engine.queue import LOCK, Queue
+from ofjax.engine.value import CPU, Place, Scalar, Spec, Value
+
+# Pending results take no memory, but a queue keeps the data that it was given alive.
+MAX_HOST_BYTES = 2**28
+
+
+def record(kernel: Kernel, operands: Sequence[Value | Scalar]) -> list[Value]:
+    """Queue one call, and return its pending results."""
+    with LOCK:
+        queue = context.queue
+        if not queue.accepts(kernel):
+            queue.flush()
+            queue = context.queue = Queue(kernel.place, context.executor)
+        return queue.record(kernel, operands)
+
+
+def host_value(array: np.ndarray, place: Place = CPU) -> Value:
+    """A value that takes over an array, which nobody may write to afterwards."""
+    context.host_bytes += array.nbytes
+    data = array if place == CPU else jax.device_put(array, runtime.jax_device(place))
+    return Value(Spec(array.shape, array.dtype, place), data)
+
+
+def cut_if_due(is_forward: bool) -> None:
+    """Before an op: cut a queue that is full, or that holds a whole forward and backward pass."""
+    if (
+        (is_forward and context.after_backward)
+        or len(context.queue.entries) >= MAX_OPS
+        or context.host_bytes > MAX_HOST_BYTES
+    ):
+        cut()
+
+
+def cut(*, ends_step: bool = False) -> None:
+    """Run what this thread has queued. Inside a Graph's build, do nothing.
+
+    A failed check raises here. After a whole step, though, every write is guarded already, so an
+    accelerator is not waited for: its check is settled at the next read or cut.
+    """
+    if context.capture is not None:
+        return
+    context.after_backward, context.host_bytes = False, 0
+    queue = context.queue
+    later = ends_step and queue.place != CPU and not queue.sealed
+    queue.flush(settle=not later)
+    earlier, context.unsettled = context.unsettled, queue.check if later else None
+    if earlier is not None:
+        earlier.settle()
+
+
+def before_read() -> None:
+    """Raise the error of an earlier step that nobody has waited for."""
+    check, context.unsettled = context.unsettled, None
+    if check is not None:
+        check.settle()
+
+
+@contextlib.contextmanager
+def separate_step(executor: Executor) -> Iterator[None]:
+    """Keep the block's ops out of the queues before and after it, and run them in a given way."""
+    if context.queue.entries:
+        cut()
+    elif context.capture is None:
+        context.queue.flush()
+    outer, context.executor = context.executor, executor
+    try:
+        yield
+    finally:
+        context.executor = outer
+    cut(ends_step=True)

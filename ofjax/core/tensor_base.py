@@ -1,0 +1,150 @@
+"""What a tensor is made of: a storage, a view of it, and a place on the tape."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from ofjax.core import dtype as dtypes
+from ofjax.core.context import context
+from ofjax.core.device import Device
+from ofjax.core.size import Size
+from ofjax.core.storage import Storage
+from ofjax.core.tape import Edge, Node, ViewNode
+from ofjax.core.view import View, contiguous_strides
+from ofjax.engine.value import Place, Shape, Spec, Value
+
+if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
+
+
+@dataclass(slots=True)
+class Origin:
+    """Ties a view to its base, the tensor on which writes through the view are recorded.
+
+    Attributes:
+        view: The steps from the base to the view.
+        base_view: The base's own view. Assigning to its `.data` changes that, and ends the tie.
+        base_edge: The base's edge when the view's edge was made.
+    """
+
+    base: Tensor
+    view: View
+    base_view: View | None
+    base_edge: Edge | None
+
+
+class TensorBase:
+    """The state of a tensor. A whole tensor has no `_view`, and one off the tape no `_edge`."""
+
+    tensor_class: ClassVar[type[Tensor]]
+
+    _storage: Storage
+    _view: View | None = None
+    _origin: Origin | None = None
+    _edge: Edge | None = None
+    _leaf: Node | None = None
+    _grad: Tensor | None = None
+
+    @property
+    def _shape(self) -> Shape:
+        return (self._view or self._storage.value.spec).shape
+
+    @property
+    def _place(self) -> Place:
+        return self._storage.value.spec.place  # type: ignore[return-value]
+
+    @property
+    def _spec(self) -> Spec:
+        return Spec(self._shape, self._storage.value.spec.dtype, self._place)
+
+    @property
+    def shape(self) -> Size:
+        """The size of each dimension."""
+        return Size(self._shape)
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self._shape)
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        """The type of the elements."""
+        return dtypes.of_numpy(self._storage.value.spec.dtype)
+
+    @property
+    def device(self) -> Device:
+        """Where the elements live."""
+        return Device(*self._place)
+
+
+def alias(storage: Storage, view: View | None = None) -> Tensor:
+    """A new tensor on a storage."""
+    tensor = object.__new__(TensorBase.tensor_class)
+    tensor._storage, tensor._view = storage, view
+    return tensor
+
+
+def wrap(value: Value, edge: Edge | None = None) -> Tensor:
+    """A new tensor with a storage of its own."""
+    tensor = object.__new__(TensorBase.tensor_class)
+    tensor._storage, tensor._edge = Storage(value), edge
+    return tensor
+
+
+def geometry(tensor: TensorBase) -> View:
+    """A view without steps that has the tensor's shape, strides and offset."""
+    if tensor._view is None:
+        return View(tensor._shape, contiguous_strides(tensor._shape))
+    return View(*tensor._view[:3])
+
+
+def make_view(parent: Tensor, view: View) -> Tensor:
+    """The tensor that `view`, built on the parent's `geometry`, shows."""
+    tensor = alias(parent._storage, view.after(parent._view))
+    edge = edge_of(parent)
+    if edge is not None and not context.grad_enabled:
+        parent, edge = alias(parent._storage, parent._view), None
+    if (origin := parent._origin) is None:
+        tensor._origin = Origin(parent, view, parent._view, edge)
+    else:
+        tensor._origin = Origin(
+            origin.base, view.after(origin.view), origin.base_view, origin.base_edge
+        )
+    if edge is not None:
+        tensor._edge = ViewNode(edge, parent._shape, view), 0
+    return tensor
+
+
+def origin_of(tensor: TensorBase) -> Origin | None:
+    """What the tensor is a view of, if it still is one."""
+    origin = tensor._origin
+    if origin is not None:
+        base = origin.base
+        if base._storage is not tensor._storage or base._view is not origin.base_view:
+            tensor._origin = None
+    return tensor._origin
+
+
+def edge_of(tensor: TensorBase) -> Edge | None:
+    """Where the tensor's gradient goes. A view's edge is made anew once its base's has changed."""
+    origin = tensor._origin
+    if origin is not None and origin.base._edge is not origin.base_edge and origin_of(tensor):
+        edge = origin.base_edge = origin.base._edge
+        set_edge(tensor, edge and (ViewNode(edge, origin.base._shape, origin.view), 0))
+    return tensor._edge
+
+
+def set_edge(tensor: TensorBase, edge: Edge | None) -> None:
+    """Give a tensor a new history. If it retained its gradient, it goes on doing so."""
+    old, tensor._edge = tensor._edge, edge
+    if old is not None and old[0].receivers.pop(old[1], None) and edge is not None:
+        edge[0].receivers[edge[1]] = weakref.ref(tensor)  # type: ignore[arg-type]
+
+
+def is_leaf(tensor: TensorBase) -> bool:
+    """Whether the tensor is no result of a recorded op, so that `backward` fills in its `grad`."""
+    edge = edge_of(tensor)
+    return edge is None or edge[0] is tensor._leaf

@@ -1,0 +1,123 @@
+"""Views: how a tensor's elements are taken from its storage.
+
+A view is a chain of steps (see `ofjax_ops.views`), which XLA can fuse and shard. The strides and
+the offset move no data: they are what users see, and they decide whether `view()` is allowed.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ofjax.engine.value import Shape
+from ofjax_ops.views import Step, Steps
+
+
+@lru_cache(maxsize=1024)
+def contiguous_strides(shape: Shape) -> Shape:
+    """The strides of row-major order."""
+    return tuple(math.prod(max(size, 1) for size in shape[i + 1 :]) for i in range(len(shape)))
+
+
+class View(NamedTuple):
+    """A geometry, and the steps that lead to it. The methods take valid, non-negative arguments."""
+
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+    steps: Steps = ()
+    starts: tuple[int, ...] = ()
+
+    @property
+    def is_contiguous(self) -> bool:
+        pairs = zip(self.shape, self.strides, contiguous_strides(self.shape))
+        return 0 in self.shape or all(size == 1 or got == want for size, got, want in pairs)
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether several elements are one in memory, as after `expand`."""
+        return any(size > 1 and not stride for size, stride in zip(self.shape, self.strides))
+
+    def _then(
+        self, step: Step, shape: Shape, strides: Shape, skipped: int = 0, *start: int
+    ) -> View:
+        return View(shape, strides, self.offset + skipped, (*self.steps, step), self.starts + start)
+
+    def reshape(self, shape: Shape) -> View | None:
+        """None if no strides can show the elements in this shape."""
+        strides = _reshaped_strides(self.shape, self.strides, shape)
+        return None if strides is None else self._then(("reshape", shape), shape, strides)
+
+    def unsqueeze(self, axis: int) -> View:
+        stride = self.shape[axis] * self.strides[axis] if axis < len(self.shape) else 1
+        shape = _spliced(self.shape, axis, axis, 1)
+        return self._then(("reshape", shape), shape, _spliced(self.strides, axis, axis, stride))
+
+    def squeeze(self, axes: Shape) -> View:
+        kept = [axis for axis, size in enumerate(self.shape) if size != 1 or axis not in axes]
+        shape = _picked(self.shape, kept)
+        return self._then(("reshape", shape), shape, _picked(self.strides, kept))
+
+    def permute(self, axes: Shape) -> View:
+        return self._then(("permute", axes), _picked(self.shape, axes), _picked(self.strides, axes))
+
+    def expand(self, shape: Shape) -> View:
+        added = len(shape) - len(self.shape)
+        axes = zip(self.strides, self.shape, shape[added:])
+        strides = (0,) * added + tuple(stride if old == new else 0 for stride, old, new in axes)
+        return self._then(("expand", shape), shape, strides)
+
+    def select(self, axis: int, index: int) -> View:
+        shape, strides = (_spliced(items, axis, axis + 1) for items in (self.shape, self.strides))
+        return self._then(("select", axis), shape, strides, index * self.strides[axis], index)
+
+    def slice(self, axis: int, start: int, length: int, stride: int = 1) -> View:
+        if stride == 1 and length == self.shape[axis]:
+            return self
+        shape = _spliced(self.shape, axis, axis + 1, length)
+        strides = _spliced(self.strides, axis, axis + 1, stride * self.strides[axis])
+        step = ("slice", axis, length, stride)
+        return self._then(step, shape, strides, start * self.strides[axis], start)
+
+    def after(self, earlier: View | None) -> View:
+        """This view, with the steps that led to its starting point in front.
+
+        Like steps merge, so that a loop which views a view does not grow the chain.
+        """
+        if earlier is None or not earlier.steps:
+            return self
+        steps, starts = earlier.steps + self.steps, earlier.starts + self.starts
+        before, beyond = earlier.steps[:-1], self.steps[1:]
+        match earlier.steps[-1:] + self.steps[:1]:
+            case [("reshape", _), ("reshape", _)]:
+                steps = before + self.steps
+            case [("permute", first), ("permute", second)]:
+                steps = (*before, ("permute", _picked(first, second)), *beyond)
+            case [("slice", axis, _, stride), ("slice", same, length, by)] if axis == same:
+                steps = (*before, ("slice", axis, length, stride * by), *beyond)
+                start = earlier.starts[-1] + stride * self.starts[0]
+                starts = (*earlier.starts[:-1], start, *self.starts[1:])
+        return View(self.shape, self.strides, self.offset, steps, starts)
+
+
+def _spliced(items: Shape, start: int, stop: int, *new: int) -> Shape:
+    return items[:start] + new + items[stop:]
+
+
+def _picked(items: Shape, positions: Shape | list[int]) -> Shape:
+    return tuple([items[position] for position in positions])
+
+
+@lru_cache(maxsize=1024)
+def _reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
+    if View(shape, strides).is_contiguous:
+        return contiguous_strides(new_shape)
+    # NumPy has the same rule. The stand-in's elements are never touched.
+    stand_in = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), shape, strides)
+    try:
+        return np.reshape(stand_in, new_shape, copy=False).strides
+    except ValueError:
+        return None

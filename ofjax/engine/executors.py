@@ -1,0 +1,179 @@
+"""The three ways to run a queue, and the choice between them.
+
+The ways round differently, and a seeded run must repeat bit for bit. So the choice depends on
+repeat counts and static costs alone, never on a clock or on the disk cache.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ofjax.engine import runtime
+from ofjax.engine.counters import counters
+from ofjax.engine.kernel import Kernel
+from ofjax.engine.lru import LruCache
+from ofjax.engine.program import Entry, Program, needed_for
+from ofjax.engine.value import CPU, Place
+
+Executor = Literal["numpy", "op_by_op", "fused"]
+
+# A queue is cut when it holds this many ops.
+MAX_OPS = 8192
+
+# A queue is fused when it is met for the second time. One that the cap cut is slow to compile
+# and may repeat only by chance, so it waits longer.
+_SIGHTINGS_TO_FUSE = 2
+_SIGHTINGS_TO_FUSE_FULL_QUEUE = 32
+
+# Static costs, in the microseconds of `Kernel.numpy_cost`.
+_LAUNCH_COST = 60
+_COMPILE_COST = 50_000
+_COMPILE_COST_PER_PRIMITIVE = 3_000
+
+_sightings: LruCache[int, int] = LruCache(4096)
+_fused_programs: LruCache[tuple, Program] = LruCache(64)
+_op_programs: LruCache[tuple, Program] = LruCache(512)
+
+
+@dataclass
+class Job:
+    """A sealed queue's work. Running it leaves an array or an exception in each output slot.
+
+    Attributes:
+        entries: The calls yet to be made.
+        slots: Input arrays and scalars, and results as they are computed.
+        outputs: The result slots that someone still refers to.
+        kept: The input slots that someone still refers to. The others are `dead`.
+        replaced: For an output that was written over an input, that input.
+        signature: The kernels and their wiring, which say what the entries compute.
+    """
+
+    entries: Sequence[Entry]
+    slots: list[Any]
+    outputs: tuple[int, ...]
+    kept: Sequence[int]
+    dead: tuple[int, ...]
+    replaced: dict[int, int]
+    signature: tuple[int, ...]
+    place: Place
+    started: bool = False
+    fused: bool = False
+
+
+def run(job: Job, executor: Executor | None) -> None:
+    """Run a job in the given way, or in the best one. An interrupted job may be run again."""
+    if not runtime.is_usable():
+        executor = "numpy"
+    if job.outputs and not job.started and executor in (None, "fused"):
+        try:
+            if _run_fused(job, forced=executor == "fused"):
+                return
+        except Exception:
+            # Op by op, a failure reaches only the values that depend on it.
+            executor = None
+    _run_stepwise(job, executor)
+
+
+def _run_fused(job: Job, forced: bool) -> bool:
+    key = (job.signature, job.outputs, job.dead)
+    program = _fused_programs.get(key)
+    if program is not None:
+        counters.cache_hits += 1
+    else:
+        if not forced and not _has_repeated(job):
+            return False
+        entries = needed_for(job.outputs, job.entries)
+        if not forced and job.place == CPU and _cheaper_than_a_launch(entries):
+            return False
+        program = Program(entries, job.outputs, job.dead, job.replaced)
+        _fused_programs.put(key, program)
+    program.launch(job.slots)
+    job.entries, job.started, job.fused = (), True, True
+    counters.fused_ops += program.ops
+    return True
+
+
+def _has_repeated(job: Job) -> bool:
+    fingerprint = hash((job.signature, job.outputs, job.dead))
+    sightings = (_sightings.get(fingerprint) or 0) + 1
+    _sightings.put(fingerprint, sightings)
+    is_full = len(job.entries) >= MAX_OPS
+    return sightings >= (_SIGHTINGS_TO_FUSE_FULL_QUEUE if is_full else _SIGHTINGS_TO_FUSE)
+
+
+def _cheaper_than_a_launch(entries: list[Entry]) -> bool:
+    return sum(entry.kernel.numpy_cost for entry in entries) < _LAUNCH_COST
+
+
+def _run_stepwise(job: Job, executor: Executor | None) -> None:
+    entries = job.entries = deque(needed_for(job.outputs, job.entries))
+    job.started = True
+    slots = job.slots
+    calls = Counter(entry.kernel for entry in entries)
+    uses = Counter(source for entry in entries for source in entry.sources)
+    # An input that was written over stays too, to be put back if its successor fails.
+    uses.update([*job.outputs, *job.kept, *job.replaced.values()])
+
+    while entries:
+        kernel, sources, targets = entries[0]
+        arguments = [slots[source] for source in sources]
+        expiring = tuple(i for i, source in enumerate(sources) if uses[source] == 1)
+        try:
+            for argument in arguments:
+                if isinstance(argument, Exception):
+                    raise argument.with_traceback(None)
+            if _suits_numpy(kernel, calls[kernel], executor):
+                results = _run_on_numpy(kernel, arguments)
+            else:
+                wanted = tuple(i for i, target in enumerate(targets) if uses[target])
+                results = _run_in_xla(kernel, arguments, wanted, expiring)
+        except Exception as error:
+            results = [error] * len(targets)
+        for target, result in zip(targets, results):
+            slots[target] = result if uses[target] else None
+        entries.popleft()
+        for source in sources:
+            uses[source] -= 1
+            if not uses[source]:
+                slots[source] = None
+
+
+def _suits_numpy(kernel: Kernel, calls: int, executor: Executor | None) -> bool:
+    if kernel.place != CPU or executor == "op_by_op" or kernel.numpy_function.missing:
+        return False
+    compile_cost = _COMPILE_COST + _COMPILE_COST_PER_PRIMITIVE * len(kernel.numpy_function)
+    return executor == "numpy" or calls * (kernel.numpy_cost - _LAUNCH_COST) < compile_cost
+
+
+def _run_on_numpy(kernel: Kernel, arguments: list[Any]) -> list[Any]:
+    counters.numpy_ops += 1
+    return kernel.run_on_numpy(*map(np.asarray, arguments))
+
+
+def _run_in_xla(
+    kernel: Kernel, arguments: list[Any], wanted: tuple[int, ...], expiring: tuple[int, ...]
+) -> list[Any]:
+    if not runtime.is_usable():
+        raise RuntimeError(
+            f"{kernel.name} needs XLA, which cannot run in a process forked after XLA started. "
+            "Start the process with multiprocessing's 'spawn' method."
+        )
+    first = len(arguments)
+    key = (kernel.serial, wanted, expiring)
+    program = _op_programs.get(key)
+    if program is not None:
+        counters.cache_hits += 1
+    else:
+        entry = Entry(kernel, range(first), range(first, first + len(kernel.outputs)))
+        dead = [i for i in expiring if kernel.inputs[i].place is not None]
+        program = Program([entry], [first + i for i in wanted], dead, {})
+        _op_programs.put(key, program)
+    slots = arguments + [None] * len(kernel.outputs)
+    program.launch(slots)
+    counters.op_by_op_ops += 1
+    return slots[first:]

@@ -1,0 +1,134 @@
+"""Kernels: pure functions at fixed input specs, ready for any executor."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ofjax.engine.counters import counters
+from ofjax.engine.numpy_evaluator import NumpyFunction
+from ofjax.engine.value import Order, Place, Shape, Spec, inverse, rearrange
+
+ArrayFunction = Callable[..., Sequence[Any]]
+
+_serials = itertools.count()
+
+
+class Kernel:
+    """A function from physical arrays to physical arrays.
+
+    Attributes:
+        serial: Stands for the kernel in a queue's signature; never reused.
+        staged: Adds the kernel to the JAX program being traced.
+    """
+
+    outputs: tuple[Spec, ...]
+
+    def __init__(
+        self, name: str, function: ArrayFunction, inputs: Sequence[Spec], place: Place
+    ) -> None:
+        self.name = name
+        self.inputs = tuple(inputs)
+        self.place = place
+        self.serial = next(_serials)
+        self.staged = _jit(name, function)
+
+    @property
+    def numpy_function(self) -> NumpyFunction:
+        raise NotImplementedError
+
+    @property
+    def numpy_cost(self) -> float:
+        """A static estimate of the microseconds that NumPy takes, outside BLAS."""
+        return self.numpy_function.cost()
+
+    def run_on_numpy(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        return self.numpy_function(*arrays)
+
+
+class TracedKernel(Kernel):
+    """A kernel whose one trace gives both its result specs and the jaxpr to evaluate.
+
+    `order_of(position, ndim)` says in which axis order the function returned each output.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        function: ArrayFunction,
+        inputs: Sequence[Spec],
+        place: Place,
+        order_of: Callable[[int, int], Order],
+    ) -> None:
+        super().__init__(name, function, inputs, place)
+        self._jaxpr = _trace(self.staged, [(spec.physical_shape, spec.dtype) for spec in inputs])
+        outputs = []
+        for position, result in enumerate(self._jaxpr.out_avals):
+            order = order_of(position, result.ndim)
+            shape = result.shape if order is None else [result.shape[i] for i in inverse(order)]
+            outputs.append(Spec(tuple(shape), result.dtype, place, order))
+        self.outputs = tuple(outputs)
+
+    @cached_property
+    def numpy_function(self) -> NumpyFunction:
+        return NumpyFunction(self._jaxpr)
+
+
+class PointwiseKernel(Kernel):
+    """A kernel traced once per dtype, at shape `()`, so that a new shape costs no trace."""
+
+    def __init__(
+        self, name: str, function: ArrayFunction, inputs: Sequence[Spec], place: Place, shape: Shape
+    ) -> None:
+        # The widest operand that has a hidden order lends it to the result.
+        orders = (spec.order for spec in inputs if spec.order and len(spec.order) == len(shape))
+        order = self._order = next(orders, None)
+        self._on_scalars = _on_scalars(name, function, tuple(spec.dtype for spec in inputs))
+        self.outputs = tuple(Spec(shape, d, place, order) for d in self._on_scalars.result_dtypes)
+        physical_shape = self.outputs[0].physical_shape
+
+        def on_arrays(*arrays: jax.Array) -> list[jax.Array]:
+            aligned = [rearrange(array, spec.order, order) for array, spec in zip(arrays, inputs)]
+            return [jnp.broadcast_to(result, physical_shape) for result in function(*aligned)]
+
+        super().__init__(name, on_arrays, inputs, place)
+
+    @property
+    def numpy_function(self) -> NumpyFunction:
+        return self._on_scalars
+
+    @property
+    def numpy_cost(self) -> float:
+        return self._on_scalars.cost(repeats=math.prod(self.outputs[0].shape))
+
+    def run_on_numpy(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        aligned = [rearrange(a, spec.order, self._order) for a, spec in zip(arrays, self.inputs)]
+        shape = self.outputs[0].physical_shape
+        results = self._on_scalars(*aligned)
+        return [r if r.shape == shape else np.broadcast_to(r, shape) for r in results]
+
+
+@lru_cache(maxsize=2048)
+def _on_scalars(name: str, function: ArrayFunction, dtypes: tuple[np.dtype, ...]) -> NumpyFunction:
+    return NumpyFunction(_trace(_jit(name, function), [((), dtype) for dtype in dtypes]))
+
+
+def _jit(name: str, function: ArrayFunction) -> Any:
+    def strongly_typed(*arrays: jax.Array) -> list[jax.Array]:
+        # A weakly typed result would bring JAX's promotion into the op that reads it.
+        return [jax.lax.convert_element_type(r, r.dtype) for r in function(*arrays)]
+
+    strongly_typed.__name__ = name
+    return jax.jit(strongly_typed)
+
+
+def _trace(staged: Any, inputs: list[tuple[Shape, np.dtype]]) -> Any:
+    counters.traces += 1
+    return staged.trace(*[jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in inputs]).jaxpr

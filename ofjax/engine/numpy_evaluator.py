@@ -1,0 +1,128 @@
+"""Evaluates a jaxpr with NumPy, one primitive at a time. Nothing here starts XLA."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Literal
+
+from ofjax.engine.numpy_primitives import ARITHMETIC, COPYING, VIEWS
+
+# Primitives that only wrap another jaxpr, and the parameter that holds it.
+_CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
+_HALF_DTYPES = (np.dtype(np.float16), np.dtype(jnp.bfloat16))
+
+_MICROSECONDS_PER_PRIMITIVE = 3.0
+_MICROSECONDS_PER_ELEMENT = 0.001
+
+
+class _Instruction(NamedTuple):
+    equation: Any
+    sources: list[int]
+    targets: list[int]
+
+
+class NumpyFunction:
+    """A closed jaxpr, flattened into instructions over numbered registers.
+
+    Attributes:
+        missing: The primitives without a NumPy rule. The function runs only if there are none.
+    """
+
+    def __init__(self, closed_jaxpr: Any) -> None:
+        self.result_dtypes = [result.dtype for result in closed_jaxpr.out_avals]
+        self._registers: list[Any] = [None] * len(closed_jaxpr.in_avals)
+        instructions: list[_Instruction] = []
+        self._results = self._flatten(closed_jaxpr, range(len(self._registers)), instructions)
+
+        self.missing: set[str] = set()
+        self._steps: list[tuple[Callable, list[int], list[tuple[int, np.dtype]], set[int]]] = []
+        self._elements = 0
+        needed = set(self._results)
+        for equation, sources, targets in reversed(instructions):
+            if needed.isdisjoint(targets):
+                continue
+            rule = _rule_for(equation)
+            if rule is None:
+                self.missing.add(equation.primitive.name)
+            else:
+                typed = [(t, var.aval.dtype) for t, var in zip(targets, equation.outvars)]
+                self._steps.append((rule, sources, typed, set(sources) - needed))
+            if equation.primitive.name not in VIEWS:
+                variables = equation.outvars
+                if equation.primitive.name.startswith(("reduce", "arg")):
+                    variables = equation.invars
+                self._elements += sum(math.prod(var.aval.shape) for var in variables)
+            needed.update(sources)
+        self._steps.reverse()
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def cost(self, repeats: int = 1) -> float:
+        """Estimated microseconds, with every array `repeats` times as large as when traced."""
+        elements = repeats * self._elements
+        return len(self) * _MICROSECONDS_PER_PRIMITIVE + elements * _MICROSECONDS_PER_ELEMENT
+
+    def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        registers = self._registers.copy()
+        registers[: len(arrays)] = arrays
+        with np.errstate(all="ignore"):
+            for rule, sources, targets, last_uses in self._steps:
+                results = rule(*[registers[source] for source in sources])
+                if not isinstance(results, list):
+                    results = [results]
+                for (target, dtype), result in zip(targets, results):
+                    registers[target] = np.asarray(result, dtype)
+                for source in last_uses:
+                    registers[source] = None
+        return [registers[result] for result in self._results]
+
+    def _allocate(self, constant: np.ndarray | None = None) -> int:
+        self._registers.append(constant)
+        return len(self._registers) - 1
+
+    def _flatten(
+        self, closed: Any, arguments: Sequence[int], instructions: list[_Instruction]
+    ) -> list[int]:
+        """Append a jaxpr's instructions, with calls inlined, and return its result registers."""
+        jaxpr = closed.jaxpr
+        register_of = dict(zip(jaxpr.invars, arguments))
+        for variable, constant in zip(jaxpr.constvars, closed.consts):
+            register_of[variable] = self._allocate(np.asarray(constant, variable.aval.dtype))
+
+        def locate(atom: Any) -> int:
+            if isinstance(atom, Literal):
+                return self._allocate(np.asarray(atom.val, atom.aval.dtype))
+            return register_of[atom]
+
+        for equation in jaxpr.eqns:
+            sources = [locate(atom) for atom in equation.invars]
+            if equation.primitive.name in _CALLS:
+                callee = equation.params[_CALLS[equation.primitive.name]]
+                targets = self._flatten(callee, sources, instructions)
+            else:
+                targets = [self._allocate() for _ in equation.outvars]
+                instructions.append(_Instruction(equation, sources, targets))
+            register_of.update(zip(equation.outvars, targets))
+        return [locate(atom) for atom in jaxpr.outvars]
+
+
+def _rule_for(equation: Any) -> Callable | None:
+    name = equation.primitive.name
+    rule = VIEWS.get(name) or COPYING.get(name) or ARITHMETIC.get(name)
+    if rule is None:
+        return None
+    # A ufunc's primitive has only hints for parameters, such as `accuracy`.
+    bound = rule if isinstance(rule, np.ufunc) else partial(rule, **equation.params)
+    if name in ARITHMETIC and any(var.aval.dtype in _HALF_DTYPES for var in equation.invars):
+        # Like XLA, compute in float32 and round once.
+        return lambda *arrays: bound(
+            *[a.astype(np.float32) if a.dtype in _HALF_DTYPES else a for a in arrays]
+        )
+    return bound

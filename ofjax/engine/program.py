@@ -1,0 +1,137 @@
+"""Recorded entries as one function, and that function as a compiled XLA program."""
+
+from __future__ import annotations
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ofjax.engine import disk_cache, runtime
+from ofjax.engine.counters import counters
+from ofjax.engine.kernel import Kernel
+from ofjax.engine.value import Place, Spec
+
+
+class Entry(NamedTuple):
+    """One recorded call, over numbered slots."""
+
+    kernel: Kernel
+    sources: Sequence[int]
+    targets: range
+
+
+def needed_for(outputs: Iterable[int], entries: Sequence[Entry]) -> list[Entry]:
+    """The entries that the output slots depend on, in their order."""
+    needed, kept = set(outputs), []
+    for entry in reversed(entries):
+        if not needed.isdisjoint(entry.targets):
+            needed.update(entry.sources)
+            kept.append(entry)
+    return kept[::-1]
+
+
+def replay(entries: Iterable[Entry], slots: dict[int, Any]) -> None:
+    """Add the entries to the JAX program being traced, filling in their target slots."""
+    for kernel, sources, targets in entries:
+        slots.update(zip(targets, kernel.staged(*[slots[source] for source in sources])))
+
+
+class Program:
+    """One XLA executable that computes the slots `outputs`, reusing the memory of `dead` inputs.
+
+    `replaced` maps an output to the input whose place it takes, as a parameter's update does.
+    """
+
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        outputs: Sequence[int],
+        dead: Sequence[int],
+        replaced: Mapping[int, int],
+    ) -> None:
+        inputs: dict[int, Spec] = {}
+        results: dict[int, Spec] = {}
+        for kernel, sources, targets in entries:
+            inputs.update((s, spec) for s, spec in zip(sources, kernel.inputs) if s not in results)
+            results.update(zip(targets, kernel.outputs))
+        # Python scalars travel as one array per dtype: every argument costs a transfer.
+        packs: dict[np.dtype, list[int]] = defaultdict(list)
+        for slot, spec in inputs.items():
+            if spec.place is None:
+                packs[spec.dtype].append(slot)
+
+        # JAX gives the first donated argument to the first output that it fits, and so on.
+        donors = _pair_donors(
+            {slot: results[slot] for slot in outputs},
+            {slot: inputs[slot] for slot in dead if slot in inputs},
+            replaced,
+        )
+        returned = list(dict.fromkeys([*donors, *outputs]))
+        array_inputs = [slot for slot, spec in inputs.items() if spec.place is not None]
+        arrays = list(dict.fromkeys([*donors.values(), *array_inputs]))
+
+        def run(*arguments: jax.Array) -> list[jax.Array]:
+            slots = dict(zip(arrays, arguments))
+            for members, pack in zip(packs.values(), arguments[len(arrays) :]):
+                slots.update(zip(members, jax.numpy.unstack(pack)))
+            replay(entries, slots)
+            return [slots[slot] for slot in returned]
+
+        last = entries[-1].kernel
+        description = [(entry.kernel.name, entry.kernel.inputs) for entry in entries]
+        run.__name__ = f"{last.name}_{zlib.crc32(repr(description).encode()):08x}"
+        layouts = [_layout(inputs[slot]) for slot in arrays]
+        layouts += [((len(members),), dtype) for dtype, members in packs.items()]
+        self._executable = _compile(run, layouts, range(len(donors)), last.place)
+        self._arrays, self._packs, self._returned = arrays, packs, returned
+        self._donated = len(donors)
+        self.ops = len(entries)
+
+    def launch(self, slots: list[Any]) -> None:
+        """Start the program on the contents of `slots` and fill in its outputs, without waiting."""
+        counters.launches += 1
+        counters.donated_buffers += self._donated
+        packs = [np.array([slots[s] for s in members], d) for d, members in self._packs.items()]
+        results = self._executable(*[slots[slot] for slot in self._arrays], *packs)
+        for slot, result in zip(self._returned, results):
+            slots[slot] = result
+
+
+def _layout(spec: Spec) -> tuple:
+    return spec.physical_shape, spec.dtype
+
+
+def _pair_donors(
+    outputs: dict[int, Spec], dead: dict[int, Spec], replaced: Mapping[int, int]
+) -> dict[int, int]:
+    """Choose for each output a dead input to overwrite: the one it replaces, or any that fits.
+
+    The first choice matters, because XLA copies an input that is overwritten while still needed.
+    """
+    donors = {}
+    for slot in outputs:
+        if replaced.get(slot) in dead:
+            donors[slot] = replaced[slot]
+            del dead[replaced[slot]]
+    spare = defaultdict(list)
+    for slot, spec in dead.items():
+        spare[_layout(spec)].append(slot)
+    for slot, spec in outputs.items():
+        if slot not in donors and spare[_layout(spec)]:
+            donors[slot] = spare[_layout(spec)].pop(0)
+    return donors
+
+
+def _compile(function: Any, layouts: list[tuple], donated: range, place: Place) -> Any:
+    sharding = jax.sharding.SingleDeviceSharding(runtime.jax_device(place))
+    arguments = [jax.ShapeDtypeStruct(shape, dtype, sharding=sharding) for shape, dtype in layouts]
+    jitted = jax.jit(function, donate_argnums=tuple(donated), out_shardings=sharding)
+    lowered = jitted.lower(*arguments)
+    counters.compiles += 1
+    with disk_cache.repairing(function.__name__):
+        # With excess precision, a fused program would skip roundings that separate ops make.
+        return lowered.compile({"xla_allow_excess_precision": False})

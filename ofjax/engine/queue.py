@@ -1,0 +1,239 @@
+"""The queue: ops recorded and not yet run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import typing
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from ofjax.engine import executors, runtime
+from ofjax.engine.executors import Executor, Job
+from ofjax.engine.kernel import Kernel
+from ofjax.engine.program import Entry
+from ofjax.engine.value import CPU, Place, Scalar, Value
+
+# Any thread may flush any queue, so recording and flushing both hold this.
+LOCK = threading.RLock()
+
+# Below this size, copying a NumPy input at each launch is cheaper than one `device_put`.
+_RESIDENT_BYTES = 2**20
+
+_unfinished: weakref.WeakKeyDictionary[Queue, None] = weakref.WeakKeyDictionary()
+_forced_executor: Executor | None = None
+
+
+@dataclass
+class PendingCheck:
+    """The checks on a queue's data, whose outcome is known only once it has run.
+
+    Attributes:
+        fault: Two int64s: the number of the first check that failed, or -1, and the bad element.
+        clear: Whether there is no fault.
+        complaints: For each check, what makes its exception from the bad element.
+        suspect: The slots that depend on checked data.
+        restored: Those among them that fall back to an earlier value if a check fails.
+    """
+
+    fault: Value
+    clear: Value
+    complaints: list[Callable[[int], Exception]]
+    suspect: set[int] = field(default_factory=set)
+    restored: set[int] = field(default_factory=set)
+    spoiled: weakref.WeakSet[Value] = field(default_factory=weakref.WeakSet)
+
+    def settle(self) -> None:
+        """Wait for the outcome. On a fault, fail the values that it spoiled, and raise."""
+        number, culprit = self.fault.to_numpy().tolist()
+        if number >= 0:
+            error = self.complaints[number](culprit)
+            for value in self.spoiled:
+                value.data = error
+            raise error
+
+
+class Queue:
+    """The ops recorded for one place since the last cut. It is flushed once, and then `sealed`.
+
+    Inputs, scalars and results share one numbering, their slots. The queue refers to results only
+    weakly: those still alive at the flush are its outputs, and the rest never take memory.
+    """
+
+    def __init__(self, place: Place, executor: Executor | None = None) -> None:
+        self.place = place
+        self.executor = executor
+        self.entries: list[Entry] = []
+        self.slots: list[Any] = []
+        self.inputs: dict[Value, int] = {}
+        self.check: PendingCheck | None = None
+        self.sealed = False
+        self._results: list[weakref.ref[Value]] = []
+        self._signature: list[int] = []
+        self._replaced: dict[int, int] = {}
+        self._job: Job | None = None
+        self._outputs: list[Value] = []
+        self._register()
+
+    def _register(self) -> None:
+        with LOCK:
+            _unfinished[self] = None
+
+    def accepts(self, kernel: Kernel) -> bool:
+        return not self.sealed and kernel.place == self.place
+
+    def record(self, kernel: Kernel, operands: Sequence[Value | Scalar]) -> list[Value]:
+        """Append a call, and return its pending results. The caller holds `LOCK`."""
+        slots = self.slots
+        sources = []
+        for operand in operands:
+            if not isinstance(operand, Value):
+                sources.append(len(slots))
+                slots.append(operand)
+            else:
+                sources.append(operand.slot if operand.queue is self else self.slot_of(operand))
+        targets = range(len(slots), len(slots) + len(kernel.outputs))
+        slots += [None] * len(targets)
+        results = [Value(spec, None, self, slot) for spec, slot in zip(kernel.outputs, targets)]
+        self._results += map(weakref.ref, results)
+        self.entries.append(Entry(kernel, sources, targets))
+        self._signature += (kernel.serial, targets.start, *sources)
+        if self.check is not None and not self.check.suspect.isdisjoint(sources):
+            self.check.suspect.update(targets)
+        return results
+
+    def slot_of(self, value: Value) -> int:
+        """The slot that holds a value, which becomes an input if it is no result of this queue."""
+        if value.queue is self:
+            return value.slot
+        slot = self.inputs.get(value)
+        if slot is None:
+            data = self._fetch(value)
+            slot = self.inputs[value] = len(self.slots)
+            self.slots.append(data)
+        return slot
+
+    def _fetch(self, value: Value) -> Any:
+        """An input's array, in memory that this queue's programs can read."""
+        data = value.computed()
+        if value.spec.place != self.place:
+            if self.place == CPU:
+                return np.asarray(data)
+            return jax.device_put(data, runtime.jax_device(self.place))
+        return data
+
+    def note_write(self, new: Value, old: Value) -> None:
+        """Say that the pending `new` takes the place of `old`.
+
+        It then reuses `old`'s memory if it can, and gives way to `old` if it cannot be computed.
+        """
+        old_slot = self._replaced.get(old.slot) if old.queue is self else self.inputs.get(old)
+        if old_slot is not None and new.spec is old.spec:
+            self._replaced[new.slot] = old_slot
+
+    def flush(self, *, settle: bool = True) -> None:
+        """Run the queue, without waiting for XLA unless there is a check to `settle`."""
+        with LOCK:
+            if not self.sealed:
+                self._job = self._seal()
+            job = self._job
+            if job is None:
+                return
+            executors.run(job, _forced_executor or self.executor)
+            if job.fused:
+                self._move_inputs_to_xla()
+            self._publish(job)
+            if settle and self.check is not None:
+                self.check.settle()
+
+    def _seal(self) -> Job:
+        self._outputs = [value for result in self._results if (value := result()) is not None]
+        # An input that does not outlive this queue's hold on it is dead, and can be donated.
+        inputs = [(weakref.ref(value), slot) for value, slot in self.inputs.items()]
+        self.inputs.clear()
+        self.inputs = {value: slot for held, slot in inputs if (value := held()) is not None}
+        self.sealed = True
+        return Job(
+            self.entries,
+            self.slots,
+            outputs=tuple([value.slot for value in self._outputs]),
+            kept=list(self.inputs.values()),
+            dead=tuple([slot for held, slot in inputs if held() is None]),
+            replaced=self._replaced,
+            signature=tuple(self._signature),
+            place=self.place,
+        )
+
+    def _move_inputs_to_xla(self) -> None:
+        """Spare later launches the copy of each large NumPy input that lives on."""
+        for value in self.inputs:
+            if isinstance(value.data, np.ndarray) and value.data.nbytes >= _RESIDENT_BYTES:
+                value.data = jax.device_put(value.data, runtime.jax_device(value.spec.place or CPU))
+
+    def _publish(self, job: Job) -> None:
+        """Hand the results to their values and let go of everything; then raise any failure."""
+        failure = None
+        for value in self._outputs:
+            data = job.slots[value.slot]
+            if isinstance(data, Exception):
+                failure = failure or data
+                if value.slot in job.replaced:
+                    data = np.array(job.slots[job.replaced[value.slot]])
+            value.data, value.queue = data, None
+        if (check := self.check) is not None:
+            spoiled = check.suspect - check.restored
+            check.spoiled.update(value for value in self._outputs if value.slot in spoiled)
+        self.entries, self.slots, self.inputs, self._outputs, self._job = [], [], {}, [], None
+        _unfinished.pop(self, None)
+        if failure is not None:
+            raise failure
+
+
+def synchronize() -> None:
+    """Run every pending op of every thread, and wait for the results."""
+    with LOCK:
+        for queue in list(_unfinished):
+            queue.flush()
+    runtime.wait()
+
+
+@contextlib.contextmanager
+def use_executor(executor: Executor) -> Iterator[None]:
+    """Run all work inside the block, in every thread, in one way: for tests and for debugging.
+
+    `"numpy"` evaluates each op with NumPy where it can, `"op_by_op"` compiles a program for each
+    op, and `"fused"` compiles one for each queue, even a new one.
+
+    >>> with flow.engine.use_executor("fused"):
+    ...     before = flow.engine.statistics()
+    ...     total = (flow.tensor([1.0, 2.0]) * 2).sum().item()
+    >>> (flow.engine.statistics() - before).fused_ops
+    2
+    """
+    global _forced_executor
+    if executor not in typing.get_args(Executor):
+        raise ValueError(f"executor must be one of {typing.get_args(Executor)}, not {executor!r}")
+    synchronize()
+    previous, _forced_executor = _forced_executor, executor
+    try:
+        yield
+        synchronize()
+    finally:
+        _forced_executor = previous
+
+
+def _before_fork() -> None:
+    LOCK.acquire()
+    synchronize()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )

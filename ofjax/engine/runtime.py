@@ -1,0 +1,59 @@
+"""The XLA runtime: its settings and devices. Nothing here starts it until a device is asked for."""
+
+import ctypes
+import os
+import platform
+from functools import cache
+
+import jax
+
+from ofjax.engine.value import Place
+
+# Scoping this flag silently truncates int64, and breaks under a user's own jax.jit.
+jax.config.update("jax_enable_x64", True)
+
+_starting_process: int | None = None
+
+
+def is_usable() -> bool:
+    """Whether this process may call XLA. A fork does not copy XLA's threads, so calls would hang."""
+    return _starting_process in (None, os.getpid())
+
+
+def wait() -> None:
+    """Block until XLA has finished all that it was given."""
+    if _starting_process == os.getpid():
+        jax.block_until_ready([*jax.live_arrays(), *jax.live_arrays("cpu")])
+
+
+def device_count(kind: str) -> int:
+    """How many devices of this kind ("cpu" or "cuda") JAX can see."""
+    return len(_devices(kind))
+
+
+def jax_device(place: Place) -> jax.Device:
+    """The JAX device behind a place."""
+    return _devices(place.kind)[place.number]
+
+
+@cache
+def _devices(kind: str) -> list[jax.Device]:
+    global _starting_process
+    if _starting_process is None:
+        _starting_process = os.getpid()
+        _keep_freed_memory()
+    try:
+        return jax.local_devices(backend="gpu" if kind == "cuda" else kind)
+    except RuntimeError:
+        return []
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing a step's temporaries back to the OS, to fault them in again."""
+    if platform.libc_ver()[0] != "glibc":
+        return
+    m_trim_threshold, m_mmap_max, m_arena_max = -1, -4, -8
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(m_trim_threshold, 2**31 - 1)
+    mallopt(m_mmap_max, 0)
+    mallopt(m_arena_max, 1)  # The other arenas map blocks over 64 MiB whatever M_MMAP_MAX says.

@@ -1,0 +1,139 @@
+"""Immutable arrays, computed or still pending, and their static descriptions."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ofjax.engine.queue import Queue
+
+Shape = tuple[int, ...]
+Scalar = bool | int | float
+# The logical axis that stands at each physical position. None is the logical order itself.
+Order = tuple[int, ...] | None
+
+
+class Place(NamedTuple):
+    """Where an array lives."""
+
+    kind: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.number}"
+
+
+CPU = Place("cpu", 0)
+
+
+class Spec:
+    """Everything static about a value. Interned, so that cache keys hash by identity.
+
+    A Python scalar has no `place`: it goes wherever its op runs.
+    """
+
+    __slots__ = ("__weakref__", "dtype", "order", "place", "shape")
+    _interned: weakref.WeakValueDictionary[tuple, Spec] = weakref.WeakValueDictionary()
+
+    shape: Shape
+    dtype: np.dtype
+    place: Place | None
+    order: Order
+
+    def __new__(
+        cls, shape: Shape, dtype: np.dtype, place: Place | None, order: Order = None
+    ) -> Spec:
+        key = (shape, dtype, place, order)
+        spec = cls._interned.get(key)
+        if spec is None:
+            spec = super().__new__(cls)
+            spec.shape, spec.dtype, spec.place, spec.order = key
+            spec = cls._interned.setdefault(key, spec)
+        return spec
+
+    @property
+    def physical_shape(self) -> Shape:
+        return self.shape if self.order is None else tuple(self.shape[axis] for axis in self.order)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def logical(self) -> Spec:
+        return Spec(self.shape, self.dtype, self.place)
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+
+SCALAR_SPECS: dict[type, Spec] = {
+    bool: Spec((), np.dtype(np.bool_), None),
+    int: Spec((), np.dtype(np.int64), None),
+    float: Spec((), np.dtype(np.float64), None),
+}
+
+
+def inverse(permutation: tuple[int, ...]) -> tuple[int, ...]:
+    """The permutation that undoes this one."""
+    return tuple(map(permutation.index, range(len(permutation))))
+
+
+def rearrange(array: Any, held: Order, wanted: Order) -> Any:
+    """Move a NumPy or JAX array from one axis order to another, adding broadcast axes in front."""
+    if held == wanted or array.ndim == 0:
+        return array
+    if held is not None:
+        array = array.transpose(inverse(held))
+    if wanted is not None:
+        array = array.reshape((1,) * (len(wanted) - array.ndim) + array.shape).transpose(wanted)
+    return array
+
+
+class Value:
+    """An array that never changes.
+
+    While it is pending, `queue` is the queue that will compute it, in `slot`. Afterwards `data`
+    is a NumPy or JAX array in the spec's physical order, or the exception that prevented it. No
+    two values hold the same JAX array, so a value that nobody refers to may give its buffer away.
+    """
+
+    __slots__ = ("__weakref__", "data", "queue", "slot", "spec")
+
+    def __init__(
+        self, spec: Spec, data: Any = None, queue: Queue | None = None, slot: int = -1
+    ) -> None:
+        self.spec = spec
+        self.data = data
+        self.queue = queue
+        self.slot = slot
+
+    def computed(self) -> Any:
+        """The physical array, running its queue first if need be."""
+        if self.queue is not None:
+            self.queue.flush()
+        if isinstance(self.data, Exception):
+            raise self.data.with_traceback(None)
+        return self.data
+
+    def to_numpy(self) -> np.ndarray:
+        """The elements in logical order. This is no copy, so it must not be written to."""
+        return rearrange(np.asarray(self.computed()), self.spec.order, None)
+
+
+class Zeros(Value):
+    """A value known to be all zeros. It takes no memory, and adding to it can be skipped."""
+
+    __slots__ = ()
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec, _broadcast_zero(spec))
+
+
+@lru_cache(maxsize=1024)
+def _broadcast_zero(spec: Spec) -> np.ndarray:
+    return np.broadcast_to(np.zeros((), spec.dtype), spec.physical_shape)

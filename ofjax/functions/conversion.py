@@ -1,0 +1,167 @@
+"""Moving elements: to another dtype, device or tensor, and out to Python and NumPy."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ofjax.core import dtype as dtypes
+from ofjax.core.backward import clone
+from ofjax.core.context import context
+from ofjax.core.device import Device, DeviceLike, place_of
+from ofjax.core.dispatch import dispatch, read, take_on_host
+from ofjax.core.dtype import DType
+from ofjax.core.mutation import assign
+from ofjax.core.size import expands_to
+from ofjax.core.tensor_base import TensorBase, edge_of
+from ofjax.engine.value import CPU, Scalar
+from ofjax_ops import pointwise
+
+if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
+
+
+def parse_destination(
+    arguments: tuple, dtype: DType | None, device: DeviceLike | None
+) -> tuple[DType | None, DeviceLike | None]:
+    """Read the arguments of `to`: a device, a dtype, both, or a tensor that has them."""
+    for argument in arguments:
+        if isinstance(argument, TensorBase) and dtype is None and device is None:
+            dtype, device = argument.dtype, argument.device
+        elif isinstance(argument, DType | type) and dtype is None:
+            dtype = dtypes.resolve(argument, dtypes.float32)
+        elif (isinstance(argument, Device | str) or type(argument) is int) and device is None:
+            device = argument
+        elif argument is not None:
+            raise TypeError(f"to() takes a device, a dtype or a tensor, but got {arguments}")
+    return dtype, device
+
+
+def to(
+    input: Tensor,
+    *destination: Tensor | DType | DeviceLike | None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    copy: bool = False,
+    non_blocking: bool = False,
+) -> Tensor:
+    """The tensor with another dtype, device or both. It is the same tensor if nothing changes.
+
+    >>> flow.tensor([1.9, -1.9]).to(flow.int32)
+    tensor([ 1, -1], dtype=oneflow.int32)
+    """
+    dtype, device = parse_destination(destination, dtype, device)
+    dtype, place = dtypes.resolve(dtype, input.dtype), place_of(device, input._place)
+    if dtype is input.dtype and place == input._place:
+        return clone(input) if copy else input
+    return dispatch(pointwise.cast, input, dtype=dtype.numpy, place=place)
+
+
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    """The tensor with another dtype."""
+    return to(x, dtype=dtype)
+
+
+def type_as(input: Tensor, other: Tensor) -> Tensor:
+    """The tensor with the dtype and device of another."""
+    return to(input, other)
+
+
+def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    """The name of the tensor's type; or, given a dtype or a tensor type, the tensor in it."""
+    if dtype is None:
+        return input.dtype.tensor_type.replace(".", ".cuda." if input._place != CPU else ".")
+    if isinstance(dtype, str):
+        return to(
+            input,
+            "cuda" if ".cuda." in dtype else "cpu",
+            dtypes.of_tensor_type(dtype.replace(".cuda", "")),
+        )
+    return to(input, dtype=getattr(dtype, "dtype", dtype))
+
+
+def copy_(input: Tensor, src: Tensor | np.ndarray | Scalar, non_blocking: bool = False) -> Tensor:
+    """Overwrite the elements with those of `src`, broadcast and converted as needed."""
+    shape = np.shape(src)
+    if not expands_to(shape, input._shape):
+        raise RuntimeError(
+            f"cannot write a value of shape {tuple(shape)} to a tensor of shape {input._shape}"
+        )
+    is_taped = context.grad_enabled and edge_of(input) is not None
+    if isinstance(src, TensorBase) and src._spec is input._spec and not is_taped:
+        return assign(input, clone(src))
+    return assign(input, dispatch(pointwise.overwrite, input, src, place=input._place))
+
+
+def fill_(input: Tensor, value: Tensor | Scalar) -> Tensor:
+    """Set every element to one value."""
+    if np.ndim(value):
+        raise RuntimeError(f"fill_ needs a number or a 0-d tensor, not shape {np.shape(value)}")
+    return copy_(input, value)
+
+
+def zero_(input: Tensor) -> Tensor:
+    """Set every element to zero."""
+    return copy_(input, 0)
+
+
+def numpy(input: Tensor) -> np.ndarray:
+    """The elements as a NumPy array. On the CPU the two share memory; bfloat16 gives a float32 copy.
+
+    While the array lives, each op on the tensor copies it and each write waits for its result.
+    Call `.copy()` on an array that you keep.
+
+    >>> x = flow.zeros(2)
+    >>> x.numpy()[0] = 3
+    >>> x.tolist()
+    [3.0, 0.0]
+    """
+    elements = read(input)
+    if input.dtype is dtypes.bfloat16:
+        return elements.astype(np.float32)
+    if input._place != CPU or context.capture is not None:
+        return np.array(elements)
+    return take_on_host(input._storage.share(), input._view).view()
+
+
+def as_array(input: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    """NumPy's protocol for `np.asarray(tensor)`."""
+    return np.array(
+        read(input) if copy and input.dtype is not dtypes.bfloat16 else numpy(input),
+        dtype,
+        copy=copy,
+    )
+
+
+def tolist(input: Tensor) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return read(input).tolist()
+
+
+def item(input: Tensor) -> Any:
+    """The only element, as a Python number."""
+    if any(size != 1 for size in input._shape):
+        raise RuntimeError(
+            "can only convert a tensor of size 1 to a Python scalar, "
+            f"but this one has shape {input._shape}"
+        )
+    return read(input).item()
+
+
+def truth(input: Tensor) -> bool:
+    """Whether the only element is not zero."""
+    if any(size != 1 for size in input._shape):
+        raise RuntimeError(
+            f"bool value of Tensor of shape {input._shape} is ambiguous: use .any() or .all()"
+        )
+    return bool(item(input))
+
+
+def as_index(input: Tensor) -> int:
+    """The only element of an integer tensor, wherever Python wants an index."""
+    if input.dtype.is_floating_point or any(size != 1 for size in input._shape):
+        raise TypeError(
+            f"only one integer can be an index, not a {input.dtype} tensor of shape {input._shape}"
+        )
+    return int(item(input))

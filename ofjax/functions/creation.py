@@ -1,0 +1,289 @@
+"""New tensors: from data, or filled with a pattern."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ofjax.core import dtype as dtypes
+from ofjax.core.context import context
+from ofjax.core.device import DeviceLike, place_of
+from ofjax.core.dispatch import dispatch, read, value_of
+from ofjax.core.dtype import DType
+from ofjax.core.recorder import host_value
+from ofjax.core.size import new_shape
+from ofjax.core.storage import Storage
+from ofjax.core.tensor_base import TensorBase, alias, wrap
+from ofjax.engine.value import CPU, Place, Scalar
+from ofjax.functions.conversion import to
+from ofjax.functions.gradients import requires_grad_
+from ofjax_ops import shape as ops
+
+if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
+
+SizeLike = int | Sequence[int]
+
+
+def number(value: Any) -> Scalar:
+    """Read an argument that must be one number, given as such or in a NumPy scalar or tensor."""
+    value = value.item() if hasattr(value, "item") else value
+    if not isinstance(value, Scalar):
+        raise TypeError(f"expected a number, but got {value!r}")
+    return value
+
+
+def dtype_for(*numbers: Scalar) -> DType:
+    """The dtype of a tensor of these Python numbers."""
+    if any(isinstance(value, float) for value in numbers):
+        return dtypes.float32
+    return dtypes.bool if all(isinstance(value, bool) for value in numbers) else dtypes.int64
+
+
+def _from_host(array: np.ndarray, dtype: DType, place: Place, requires_grad: bool) -> Tensor:
+    with np.errstate(all="ignore"):
+        copy = np.array(array, dtype.numpy, order="C")
+    return requires_grad_(wrap(host_value(copy, place)), requires_grad)
+
+
+def tensor(
+    data: Any,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    *,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor with a copy of `data`: a number, nested lists, a NumPy array or a tensor.
+
+    An array or a tensor keeps its dtype. Other floats become float32, and Python ints int64.
+
+    >>> flow.tensor([[1, 2], [3, 4]])
+    tensor([[1, 2],
+            [3, 4]], dtype=oneflow.int64)
+    """
+    if isinstance(data, TensorBase):
+        return requires_grad_(to(wrap(value_of(data)), device=device, dtype=dtype), requires_grad)
+    array = data if isinstance(data, np.ndarray) else np.asarray(_without_tensors(data))
+    if array.dtype.kind in "OSUc":
+        raise TypeError(f"a tensor needs real numbers that fit in 64 bits, but got {data!r:.80}")
+    if dtype is None:
+        narrowed = array is not data and array.dtype == np.float64
+        dtype = dtypes.float32 if narrowed else dtypes.of_numpy(array.dtype.newbyteorder("="))
+    return _from_host(array, dtypes.resolve(dtype, dtypes.float32), place_of(device), requires_grad)
+
+
+def _without_tensors(data: Any) -> Any:
+    if isinstance(data, TensorBase):
+        return read(data).item() if data._shape in ((), (1,)) else read(data)
+    if isinstance(data, list | tuple) and not set(map(type, data)) <= {bool, int, float}:
+        return [_without_tensors(item) for item in data]
+    return data
+
+
+def from_numpy(ndarray: np.ndarray) -> Tensor:
+    """A tensor that shares memory with the array: a write to either shows in the other.
+
+    >>> array = np.zeros(2, np.float32)
+    >>> shared = flow.from_numpy(array)
+    >>> array[0] = 5
+    >>> shared.add_(1).tolist(), array.tolist()
+    ([6.0, 1.0], [6.0, 1.0])
+    """
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy needs a NumPy array, but got {type(ndarray).__name__}")
+    dtype = dtypes.of_numpy(ndarray.dtype)
+    if context.capture is not None:
+        return _from_host(ndarray, dtype, CPU, False)
+    return alias(Storage.around(np.asarray(ndarray)))
+
+
+def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
+    """`data` as a tensor, without a copy if it is a tensor or an array that already fits."""
+    if isinstance(data, np.ndarray) and (dtype is None or data.dtype == getattr(dtype, "numpy", 0)):
+        data = from_numpy(data)
+    if isinstance(data, TensorBase):
+        return to(data, device=device, dtype=dtype)  # type: ignore[arg-type]
+    return tensor(data, dtype, device)
+
+
+def full(
+    size: SizeLike,
+    fill_value: Scalar | Tensor,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    *,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor with one value everywhere. The default dtype is that of `tensor(fill_value)`.
+
+    >>> flow.full((2,), 0.5)
+    tensor([0.5000, 0.5000], dtype=oneflow.float32)
+    """
+    fill: Any
+    if isinstance(fill_value, TensorBase) and fill_value.ndim == 0:
+        fill, default = value_of(fill_value), fill_value.dtype
+    else:
+        fill = number(fill_value)
+        default = dtype_for(fill)
+    numpy_dtype = dtypes.resolve(dtype, default).numpy
+    result = dispatch(
+        ops.full, fill, shape=new_shape((size,)), dtype=numpy_dtype, place=place_of(device)
+    )
+    return requires_grad_(result, requires_grad)
+
+
+def zeros(
+    *sizes: SizeLike,
+    size: SizeLike | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor of zeros, float32 by default. The sizes come one by one, or in a sequence."""
+    return full(shape_argument(sizes, size), 0.0, dtype, device, requires_grad=requires_grad)
+
+
+def ones(
+    *sizes: SizeLike,
+    size: SizeLike | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor of ones, float32 by default. The sizes come one by one, or in a sequence."""
+    return full(shape_argument(sizes, size), 1.0, dtype, device, requires_grad=requires_grad)
+
+
+def empty(*sizes: SizeLike, pin_memory: bool = False, **options: Any) -> Tensor:
+    """A tensor to be filled later. It takes the options of `zeros`, and holds zeros until then."""
+    return zeros(*sizes, **options)
+
+
+def shape_argument(sizes: Sequence[SizeLike], size: SizeLike | None) -> tuple[int, ...]:
+    """Read a shape that is given either by position or as `size=`."""
+    if sizes and size is not None:
+        raise TypeError(f"the size is given twice: as {sizes} and as size={size}")
+    return new_shape(sizes if size is None else (size,))
+
+
+def like(input: Tensor, dtype: DType | None, device: DeviceLike | None) -> dict[str, Any]:
+    """The `dtype` and `device` arguments for a new tensor that takes after `input`."""
+    return {"dtype": dtype or input.dtype, "device": input.device if device is None else device}
+
+
+def new_full(
+    input: Tensor,
+    size: SizeLike,
+    fill_value: Scalar | Tensor,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    *,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`full`, with the input's dtype and device by default."""
+    return full(size, fill_value, **like(input, dtype, device), requires_grad=requires_grad)
+
+
+def new_zeros(
+    input: Tensor, *sizes: SizeLike, size: SizeLike | None = None, **options: Any
+) -> Tensor:
+    """`zeros`, with the input's dtype and device by default."""
+    return new_full(input, shape_argument(sizes, size), 0, **options)
+
+
+def new_ones(
+    input: Tensor, *sizes: SizeLike, size: SizeLike | None = None, **options: Any
+) -> Tensor:
+    """`ones`, with the input's dtype and device by default."""
+    return new_full(input, shape_argument(sizes, size), 1, **options)
+
+
+def new_tensor(
+    input: Tensor,
+    data: Any,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`tensor`, with the input's dtype and device by default."""
+    return tensor(data, **like(input, dtype, device), requires_grad=requires_grad)
+
+
+def full_like(input: Tensor, fill_value: Scalar | Tensor, *args: Any, **options: Any) -> Tensor:
+    """`full`, with the input's shape, and its dtype and device by default."""
+    return new_full(input, input._shape, fill_value, *args, **options)
+
+
+def zeros_like(input: Tensor, *args: Any, **options: Any) -> Tensor:
+    """`zeros`, with the input's shape, and its dtype and device by default."""
+    return full_like(input, 0, *args, **options)
+
+
+def ones_like(input: Tensor, *args: Any, **options: Any) -> Tensor:
+    """`ones`, with the input's shape, and its dtype and device by default."""
+    return full_like(input, 1, *args, **options)
+
+
+new_empty = new_zeros
+empty_like = zeros_like
+
+
+def arange(
+    start: Scalar = 0,
+    end: Scalar | None = None,
+    step: Scalar = 1,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    *,
+    requires_grad: bool = False,
+) -> Tensor:
+    """The numbers from `start` up to `end`, which is left out. One argument alone is the end.
+
+    >>> flow.arange(1, 7, 2).tolist()
+    [1, 3, 5]
+    """
+    start, end, step = map(number, (0, start, step) if end is None else (start, end, step))
+    if step == 0 or (end - start) * step < 0 or not math.isfinite(end - start):
+        raise RuntimeError(f"arange cannot get from {start} to {end} in steps of {step}")
+    default = dtype_for(0, start, end, step)
+    count = (
+        math.ceil((end - start) / step) if default.is_floating_point else -((start - end) // step)
+    )
+    # Made on the host, so that these are at hand to be checked when they serve as indices.
+    values = start + step * np.arange(count)
+    return _from_host(values, dtypes.resolve(dtype, default), place_of(device), requires_grad)
+
+
+def linspace(
+    start: Scalar,
+    end: Scalar,
+    steps: int,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    *,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end`, both included."""
+    values = np.linspace(number(start), number(end), *new_shape((steps,)))
+    return _from_host(
+        values, dtypes.resolve(dtype, dtypes.float32), place_of(device), requires_grad
+    )
+
+
+def eye(
+    n: int,
+    m: int | None = None,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """An `n` by `m` matrix, square by default, with ones on its diagonal and zeros elsewhere."""
+    values = np.eye(*new_shape((n, n if m is None else m)), dtype=bool)  # type: ignore[misc]
+    return _from_host(
+        values, dtypes.resolve(dtype, dtypes.float32), place_of(device), requires_grad
+    )

@@ -1,0 +1,244 @@
+"""A tensor's side of autograd: its flags, its gradient, its hooks, and starting a backward pass."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from ofjax.core.backward import accumulate_gradients, compute_gradients
+from ofjax.core.checks import guarded, is_suspect
+from ofjax.core.context import context
+from ofjax.core.dispatch import run, value_of
+from ofjax.core.hooks import RemovableHandle
+from ofjax.core.mutation import write
+from ofjax.core.tape import Edge, Node
+from ofjax.core.tensor_base import TensorBase, alias, edge_of, is_leaf, wrap
+from ofjax.engine.queue import LOCK
+from ofjax.engine.value import Zeros
+from ofjax_ops import pointwise
+
+if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
+
+    Tensors = Tensor | Sequence[Tensor]
+    Seeds = Tensor | Sequence[Tensor | None] | None
+
+
+def requires_grad(input: Tensor) -> bool:
+    """Whether `backward` computes a gradient for this tensor."""
+    return edge_of(input) is not None
+
+
+def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
+    """Say whether `backward` should compute a gradient for this leaf, and return it."""
+    if bool(requires_grad) == (edge_of(input) is not None):
+        return input
+    if not requires_grad:
+        if not is_leaf(input):
+            raise RuntimeError(
+                "requires_grad can be switched off only on a leaf tensor. Use detach() for a "
+                "tensor that is the result of an op."
+            )
+        input._edge = None
+        return input
+    _require_floating(input)
+    if input._leaf is None:
+        input._leaf = Node((), ())
+        input._leaf.receivers[0] = weakref.ref(input)
+    input._leaf.results = [input._spec]
+    input._edge, input._origin = (input._leaf, 0), None
+    return input
+
+
+def _require_floating(input: Tensor) -> None:
+    if not input.dtype.is_floating_point:
+        raise RuntimeError(
+            f"only Tensors of floating point can require gradients, but this is {input.dtype}"
+        )
+
+
+def grad_fn(input: Tensor) -> Node | None:
+    """The tape's node for the op that made this tensor. A leaf has none."""
+    return None if is_leaf(input) else _edge(input, "ask for the history of")[0]
+
+
+def get_grad(input: Tensor) -> Tensor | None:
+    """The sum of the gradients from all backward passes since it was last cleared."""
+    return input._grad
+
+
+def set_grad(input: Tensor, grad: Tensor | None) -> None:
+    """Replace a tensor's gradient."""
+    if grad is not None:
+        if not isinstance(grad, TensorBase):
+            raise TypeError(f"grad must be a tensor or None, but got {type(grad).__name__}")
+        if grad._spec is not input._spec:
+            raise RuntimeError(
+                f"a {grad._spec} on {grad.device} cannot be the gradient of "
+                f"a {input._spec} on {input.device}"
+            )
+    if context.capture is not None:
+        context.capture.shadow_grad(input)
+    input._grad = grad
+
+
+def clear_grad(input: Tensor, set_to_none: bool) -> None:
+    """Drop a tensor's gradient, or fill it with zeros, which costs nothing."""
+    grad = input._grad
+    if set_to_none or context.capture is not None:
+        set_grad(input, None)
+    elif grad is not None:
+        grad._edge = None
+        write(grad, Zeros(grad._spec))
+
+
+def detach(input: Tensor) -> Tensor:
+    """A tensor that shares this one's elements, and is off the tape.
+
+    >>> w = flow.ones(2, requires_grad=True)
+    >>> w.detach().zero_().requires_grad, w.tolist()
+    (False, [0.0, 0.0])
+    """
+    return alias(input._storage, input._view)
+
+
+def detach_(input: Tensor) -> Tensor:
+    """Take the tensor off the tape, in place."""
+    input._edge = input._origin = None
+    return input
+
+
+def set_data(input: Tensor, source: Tensor) -> None:
+    """Make the tensor share the elements of `source`, whose shape and dtype may differ."""
+    if not isinstance(source, TensorBase):
+        raise TypeError(f"data must be a tensor, but got {type(source).__name__}")
+    if source._storage is input._storage and source._view is input._view:
+        return
+    is_alike = source._spec is input._spec
+    if context.capture is not None and input._storage not in context.capture.born:
+        if not is_alike:
+            raise RuntimeError(
+                f"inside an nn.Graph's build, .data cannot change from {input._spec} to {source._spec}"
+            )
+        write(input, value_of(source))
+        return
+    if edge_of(input) is not None:
+        _require_floating(source)
+    with LOCK:
+        if is_alike and source._view is None and is_suspect(source._storage.value):
+            source._storage.value = guarded(source._storage.value, value_of(input))
+    input._storage.departures += 1
+    input._storage, input._view, input._origin = source._storage, source._view, None
+    if not is_alike:
+        input._grad = None
+        if input._leaf is not None:
+            input._leaf.results = [input._spec]
+
+
+def _edge(input: Tensor, action: str) -> Edge:
+    edge = edge_of(input)
+    if edge is None:
+        raise RuntimeError(
+            f"cannot {action} a tensor that does not require grad and does not have a grad_fn. "
+            "It was made under no_grad, in a Graph without an optimizer, or from tensors none of "
+            "which require grad."
+        )
+    return edge
+
+
+def retain_grad(input: Tensor) -> None:
+    """Have `backward` fill in the `grad` of a tensor that is no leaf."""
+    node, position = _edge(input, "retain the gradient of")
+    node.receivers[position] = weakref.ref(input)
+
+
+def register_hook(input: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+    """Call `hook(grad)` when the tensor's gradient is known. What it returns replaces the gradient.
+
+    >>> x = flow.ones(2, requires_grad=True)
+    >>> handle = x.register_hook(lambda grad: grad * 10)
+    >>> x.sum().backward()
+    >>> x.grad.tolist()
+    [10.0, 10.0]
+    """
+    node, position = _edge(input, "register a hook on")
+    return RemovableHandle(node.hooks.setdefault(position, {}), hook)
+
+
+def _listed(tensors: Seeds) -> list:
+    return [tensors] if isinstance(tensors, TensorBase) else list(tensors or ())
+
+
+def _seeds(outputs: Tensors, grads: Seeds) -> list[tuple[Edge, Tensor]]:
+    tensors = _listed(outputs)
+    given = _listed(grads) or [None] * len(tensors)
+    if len(given) != len(tensors):
+        raise RuntimeError(f"got {len(given)} gradients for {len(tensors)} tensors")
+    seeds = []
+    for tensor, grad in zip(tensors, given):
+        edge = _edge(tensor, "differentiate")
+        if grad is None:
+            if any(size != 1 for size in tensor._shape):
+                raise RuntimeError(
+                    "grad can be implicitly created only for scalar outputs, but this one has "
+                    f"shape {tensor._shape}. Reduce it, or pass a gradient of that shape."
+                )
+            # Made from the tensor, so that all gradients depend on the checks that it depends on.
+            grad = wrap(run(pointwise.overwrite, value_of(tensor), 1)[0])
+        elif grad._shape != tensor._shape:
+            raise RuntimeError(
+                f"a tensor of shape {tensor._shape} cannot have a gradient of shape {grad._shape}"
+            )
+        seeds.append((edge, grad))
+    return seeds
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+) -> None:
+    """Add the gradient of `tensors` to the `grad` of every leaf that they depend on.
+
+    `grad_tensors` weighs their elements, and may be left out for scalars. `retain_graph` allows
+    another pass; `create_graph` records this pass, so that it can be differentiated in turn.
+
+    >>> x = flow.tensor([1.0, 2.0], requires_grad=True)
+    >>> (x * x).sum().backward()
+    >>> x.grad.tolist()
+    [2.0, 4.0]
+    """
+    accumulate_gradients(_seeds(tensors, grad_tensors), retain_graph or create_graph, create_graph)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    allow_unused: bool = False,
+    *,
+    only_inputs: bool = True,
+) -> tuple[Tensor | None, ...]:
+    """The gradient of `outputs` for each of `inputs`. Unlike `backward`, it changes no `grad`.
+
+    >>> x = flow.tensor(3.0, requires_grad=True)
+    >>> (slope,) = flow.autograd.grad(x**3, x, create_graph=True)
+    >>> slope.item(), flow.autograd.grad(slope, x)[0].item()
+    (27.0, 18.0)
+    """
+    if not only_inputs:
+        raise ValueError("only_inputs=False is not supported: call backward() for the other leaves")
+    targets = [_edge(input, "differentiate with respect to") for input in _listed(inputs)]
+    seeds = _seeds(outputs, grad_outputs)
+    grads = compute_gradients(seeds, targets, retain_graph or create_graph, create_graph)
+    unused = [position for position, grad in enumerate(grads) if grad is None]
+    if unused and not allow_unused:
+        raise RuntimeError(
+            f"the inputs at {unused} were not used to compute the outputs. "
+            "Pass allow_unused=True to get None for them."
+        )
+    return tuple(grads)

@@ -1,0 +1,207 @@
+"""`tensor[key]` and `tensor[key] = value`.
+
+Integers, slices, `None` and `...` make a view. Tensors, lists and masks then gather from that view.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ofjax.core import dtype as dtypes
+from ofjax.core.checks import checked_indices
+from ofjax.core.context import context
+from ofjax.core.dispatch import dispatch, is_at_hand, read, run_on_host, take_on_host
+from ofjax.core.mutation import assign
+from ofjax.core.recorder import host_value
+from ofjax.core.size import broadcast, expands_to
+from ofjax.core.tensor_base import TensorBase, geometry, make_view, wrap
+from ofjax.engine.value import CPU, Value
+from ofjax.functions.conversion import copy_
+from ofjax.functions.creation import tensor
+from ofjax.functions.views import position_in
+from ofjax_ops import indexing as ops
+from ofjax_ops import logic
+
+if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
+
+_MASK_DTYPES = (dtypes.bool, dtypes.uint8)
+
+
+class _Index(NamedTuple):
+    """An index tensor or a mask, with its first axis in the view and in the indexed tensor."""
+
+    tensor: Tensor
+    axis: int
+    dim: int
+
+
+def nonzero(input: Tensor, as_tuple: bool = False) -> Any:
+    """The index of each element that is not zero: as rows, or as one tensor for each dimension.
+
+    The result's shape depends on the values, so this reads them.
+    """
+    elements = read(input) != 0
+    if as_tuple:
+        return tuple(tensor(i, device=input.device) for i in np.atleast_1d(elements).nonzero())
+    return tensor(np.argwhere(elements), device=input.device)
+
+
+def _read_item(item: Any) -> Any:
+    """One item of a key as an int, a bool, a slice, None, Ellipsis or a tensor."""
+    if item is None or item is Ellipsis or isinstance(item, int | slice):
+        return item
+    if isinstance(item, list | tuple | range):
+        item = tensor(item) if len(item) else tensor([], dtypes.int64)
+    elif isinstance(item, np.ndarray | np.generic):
+        item = (
+            item.item() if item.ndim == 0 and item.dtype.kind in "iub" else tensor(np.asarray(item))
+        )
+        return item if isinstance(item, int) else _read_item(item)
+    if not isinstance(item, TensorBase) or item.dtype.is_floating_point:
+        raise IndexError(
+            "an index must be an integer, a slice, None, ..., or integers or booleans in a list or "
+            f"tensor, but got {getattr(item, 'dtype', item)!r}"
+        )
+    if item.ndim == 0 and item.dtype in _MASK_DTYPES:
+        return bool(read(item))
+    # A 0-d tensor acts as an int and gives a view. In a Graph it cannot be read, so it gathers.
+    return int(read(item)) if item.ndim == 0 and context.capture is None else item
+
+
+def _dimensions_used(item: Any) -> int:
+    if isinstance(item, TensorBase):
+        return item.ndim if item.dtype in _MASK_DTYPES else 1
+    return int(not (item is None or item is Ellipsis or isinstance(item, bool)))
+
+
+def _parse(input: Tensor, key: Any) -> tuple[Tensor, list[_Index]]:
+    """Apply the basic items of a key. Returns the view, and the tensors that index it."""
+    if isinstance(key, list) and len(key) < 32 and any(map(_marks_a_tuple, key)):
+        key = tuple(key)
+    items = [_read_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    spare = input.ndim - sum(map(_dimensions_used, items))
+    if spare < 0:
+        raise IndexError(f"Too many indices for tensor of dimension {input.ndim}: {input._shape}")
+    if sum(item is Ellipsis for item in items) > 1:
+        raise IndexError("an index can have only one ellipsis ('...')")
+    view, indices, axis, dim = geometry(input), [], 0, 0
+    for item in items:
+        used = kept = spare if item is Ellipsis else _dimensions_used(item)
+        if item is None or isinstance(item, bool):
+            view, kept = view.unsqueeze(axis).slice(axis, 0, int(item is not False)), 1
+        elif isinstance(item, int):
+            view, kept = view.select(axis, position_in(item, view.shape[axis], dim)), 0
+        elif isinstance(item, slice):
+            if item.step is not None and operator.index(item.step) <= 0:
+                raise RuntimeError(f"Step must be greater than zero, not {item.step}. Use flip().")
+            taken = range(view.shape[axis])[item]
+            view = view.slice(axis, taken.start, len(taken), taken.step)
+        elif item is not Ellipsis:
+            if item.dtype in _MASK_DTYPES and item._shape != view.shape[axis : axis + used]:
+                raise IndexError(
+                    f"a mask of shape {item._shape} does not match a tensor of shape "
+                    f"{input._shape} at dimension {dim}"
+                )
+            indices.append(_Index(item, axis, dim))
+        axis, dim = axis + kept, dim + used
+    return make_view(input, view), indices
+
+
+def _marks_a_tuple(item: Any) -> bool:
+    """As in OneFlow, a short list that holds such an item indexes several dimensions."""
+    return item is None or item is Ellipsis or isinstance(item, slice) or np.ndim(item) > 0
+
+
+def _positions(
+    source: Tensor, indices: list[_Index]
+) -> tuple[Tensor, list[Value], tuple[int, ...]]:
+    """Turn masks into positions and check them. Returns the tensor to index, them, and their axes."""
+    flat: list[_Index] = []
+    for index, axis, dim in indices:
+        parts = nonzero(index, as_tuple=True) if index.dtype in _MASK_DTYPES else (index,)
+        flat += [_Index(part, axis + i, dim + i) for i, part in enumerate(parts)]
+    try:
+        broadcast(*[index.tensor._shape for index in flat])
+    except RuntimeError:
+        shapes = [index.tensor._shape for index in flat]
+        raise IndexError(f"index tensors of shapes {shapes} cannot be broadcast together") from None
+    by_axis = {}
+    for index, axis, dim in flat:
+        size = source._shape[axis]
+        message = f"Index {{}} is out of bounds for dimension {dim} with size {size}"
+        by_axis[axis] = checked_indices(index, -size, size, message)
+    # Like an int, a 0-d index has no say in where the gathered dimensions go: put it by the others.
+    scalars = [index.axis for index in flat if index.tensor.ndim == 0]
+    order = [axis for axis in range(source.ndim) if axis not in scalars]
+    first = next((i for i, axis in enumerate(order) if axis in by_axis), 0)
+    order[first:first] = scalars
+    axes = tuple(i for i, axis in enumerate(order) if axis in by_axis)
+    return source.permute(order) if scalars else source, [by_axis[order[i]] for i in axes], axes
+
+
+def getitem(input: Tensor, key: Any) -> Tensor:
+    """`input[key]`. An index out of range raises `IndexError`; it is never clamped.
+
+    >>> x = flow.arange(6).view(2, 3)
+    >>> x[1, ::2].tolist(), x[:, [2, 0]].tolist(), x[x > 3].tolist()
+    ([3, 5], [[2, 0], [5, 3]], [4, 5])
+    """
+    source, indices = _parse(input, key)
+    if not indices:
+        return source
+    source, positions, axes = _positions(source, indices)
+    buffer = source._storage.shared_buffer()
+    if buffer is not None and source._edge is None and all(map(is_at_hand, positions)):
+        # Take the rows now: a queued op would need a snapshot of the whole shared data set.
+        arrays = [take_on_host(buffer, source._view), *map(Value.to_numpy, positions)]
+        return wrap(host_value(run_on_host(ops.index, *arrays, axes=axes).copy(), CPU))
+    return dispatch(ops.index, source, *positions, axes=axes, place=source._place)
+
+
+def setitem(input: Tensor, key: Any, value: Any) -> None:
+    """`input[key] = value`. The value is broadcast, and converted to the tensor's dtype."""
+    target, indices = _parse(input, key)
+    if isinstance(value, list | tuple | np.ndarray):
+        value = tensor(value, input.dtype, input.device)
+    if not indices:
+        copy_(target, _without_leading_ones(value, target.ndim))
+        return
+    first = indices[0]
+    if len(indices) == 1 and first.tensor.dtype in _MASK_DTYPES and set(np.shape(value)) <= {1}:
+        # One value under a mask is a select, which need not read the mask.
+        trailing = (1,) * (target.ndim - first.axis - first.tensor.ndim)
+        mask, fill = (
+            first.tensor.view(first.tensor._shape + trailing),
+            _without_leading_ones(value, 0),
+        )
+        assign(target, dispatch(logic.masked_fill, target, mask, fill, place=target._place))
+        return
+    target, positions, axes = _positions(target, indices)
+    shape = _gathered_shape(target._shape, positions, axes)
+    value = _without_leading_ones(value, len(shape))
+    if not expands_to(np.shape(value), shape):
+        raise RuntimeError(
+            f"cannot write a value of shape {tuple(np.shape(value))} to indexed elements of shape {shape}"
+        )
+    assign(
+        target, dispatch(ops.index_put, target, value, *positions, axes=axes, place=target._place)
+    )
+
+
+def _without_leading_ones(value: Any, ndim: int) -> Any:
+    shape = tuple(np.shape(value))
+    extra = len(shape) - ndim
+    return value.view(shape[extra:]) if extra > 0 and set(shape[:extra]) == {1} else value
+
+
+def _gathered_shape(
+    shape: tuple[int, ...], positions: list[Value], axes: tuple[int, ...]
+) -> tuple[int, ...]:
+    """Adjacent indices put their dimensions where they stood; others put them in front."""
+    kept = [size for axis, size in enumerate(shape) if axis not in axes]
+    at = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+    return (*kept[:at], *broadcast(*[value.spec.shape for value in positions]), *kept[at:])

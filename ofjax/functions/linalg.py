@@ -1,0 +1,89 @@
+"""Matrix products. The operands must have one dtype."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ofjax.core.dispatch import dispatch
+from ofjax.core.size import broadcast
+from ofjax.engine.value import Scalar
+from ofjax_ops import linalg as ops
+
+if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
+
+
+def matmul(
+    input: Tensor,
+    other: Tensor,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    alpha: Scalar = 1.0,
+) -> Tensor:
+    """`alpha * input @ other`, after swapping the last two dimensions of either if asked.
+
+    The dimensions before the last two are a batch, and broadcast.
+
+    >>> flow.matmul(flow.ones(2, 3), flow.ones(4, 3), transpose_b=True).shape
+    oneflow.Size([2, 4])
+    """
+    a = input.transpose(-2, -1) if transpose_a else input
+    b = other.transpose(-2, -1) if transpose_b else other
+    if not (a.ndim and b.ndim) or a._shape[-1] != b._shape[-min(b.ndim, 2)]:
+        raise RuntimeError(
+            f"matmul: shapes {a._shape} and {b._shape} cannot be multiplied. The first must have "
+            "as many columns as the second has rows."
+        )
+    if a._shape[:-2] != b._shape[:-2]:
+        broadcast(a._shape[:-2], b._shape[:-2])
+    product = dispatch(ops.matmul, a, b)
+    return product if alpha == 1 else product * alpha
+
+
+def _require_rank(name: str, rank: int, a: Tensor, b: Tensor) -> None:
+    if a.ndim != rank or b.ndim != rank or a._shape[:-2] != b._shape[:-2]:
+        raise RuntimeError(
+            f"{name} needs two {rank}-D tensors and does not broadcast, but got {a._shape} and "
+            f"{b._shape}. Use matmul."
+        )
+
+
+def dot(input: Tensor, other: Tensor) -> Tensor:
+    """The inner product of two vectors."""
+    _require_rank("dot", 1, input, other)
+    return matmul(input, other)
+
+
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The product of two matrices."""
+    _require_rank("mm", 2, input, mat2)
+    return matmul(input, mat2)
+
+
+def bmm(
+    input: Tensor,
+    mat2: Tensor,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    alpha: Scalar = 1.0,
+) -> Tensor:
+    """`matmul` for two equally long batches of matrices."""
+    _require_rank("bmm", 3, input, mat2)
+    return matmul(input, mat2, transpose_a, transpose_b, alpha)
+
+
+def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, alpha: Scalar = 1, beta: Scalar = 1) -> Tensor:
+    """`beta * input + alpha * mat1 @ mat2`. If `beta` is 0, not even a NaN in `input` counts."""
+    product = mm(mat1, mat2) * alpha
+    return product.add(input.expand_as(product), alpha=beta) if beta else product
+
+
+def einsum(equation: str, *operands: Tensor) -> Tensor:
+    """Sum products of the operands' elements, in Einstein's notation.
+
+    >>> flow.einsum("bij,bjk->bik", flow.ones(5, 2, 3), flow.ones(5, 3, 4)).shape
+    oneflow.Size([5, 2, 4])
+    """
+    if len(operands) == 1 and isinstance(operands[0], list | tuple):
+        operands = tuple(operands[0])
+    return dispatch(ops.einsum, *operands, equation=equation)

@@ -1,0 +1,131 @@
+"""A tensor as text, in OneFlow's format."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ofjax.core.context import context
+from ofjax.core.dispatch import read
+from ofjax.engine.value import CPU
+
+if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
+
+_PREFIX = "tensor("
+
+
+@dataclass
+class _Options:
+    precision: int = 4
+    threshold: float = 1000
+    edgeitems: int = 3
+    linewidth: int = 80
+    sci_mode: bool | None = None
+
+
+_PROFILES = {
+    "default": _Options(),
+    "short": _Options(precision=2, edgeitems=2),
+    "full": _Options(threshold=float("inf")),
+}
+_options = _Options()
+
+
+def set_printoptions(
+    precision: int | None = None,
+    threshold: float | None = None,
+    edgeitems: int | None = None,
+    linewidth: int | None = None,
+    profile: str | None = None,
+    sci_mode: bool | None = None,
+) -> None:
+    """Set how tensors print.
+
+    Args:
+        precision: Digits after the point.
+        threshold: The number of elements beyond which only `edgeitems` show at each end.
+        linewidth: The characters on a line.
+        profile: "default", "short" or "full": a set of values for the others to start from.
+        sci_mode: Whether floats have exponents. None decides by the values.
+    """
+    global _options
+    if profile is not None and profile not in _PROFILES:
+        raise ValueError(f"profile must be one of {list(_PROFILES)}, not {profile!r}")
+    given = {
+        "precision": precision,
+        "threshold": threshold,
+        "edgeitems": edgeitems,
+        "linewidth": linewidth,
+    }
+    changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    _options = replace(_PROFILES[profile] if profile else _options, **changes, sci_mode=sci_mode)
+
+
+def _formatter(shown: np.ndarray) -> tuple[Callable[[Any], str], int]:
+    """One format for all the shown elements, and the width of a column."""
+    if shown.dtype.kind != "f":
+        return str, max(len(str(element)) for element in shown.flat)
+    ordinary = shown[np.isfinite(shown) & (shown != 0)]
+    sizes = np.abs(ordinary)
+    whole = bool((ordinary == np.ceil(ordinary)).all())
+    scientific = _options.sci_mode
+    if scientific is None:
+        scientific = sizes.size > 0 and (
+            sizes.max() > 1000 * sizes.min() or sizes.max() > 1e8 or sizes.min() < 1e-4
+        )
+
+    def text(element: float) -> str:
+        if whole and not scientific:
+            return f"{element:.0f}." if np.isfinite(element) else str(element)
+        return f"{element:.{_options.precision}{'e' if scientific else 'f'}}"
+
+    return text, max((len(text(element)) for element in ordinary), default=1)
+
+
+def _body(array: np.ndarray) -> str:
+    edge = _options.edgeitems
+    elided = [array.size > _options.threshold and size > 2 * edge for size in array.shape]
+    for axis in np.flatnonzero(elided):
+        array = np.delete(array, np.s_[edge : array.shape[axis] - edge], axis)
+    if array.dtype.kind not in "iub":
+        array = array.astype(np.float64)
+    text, width = _formatter(array)
+
+    def nested(part: np.ndarray, depth: int) -> str:
+        if part.ndim == 0:
+            return text(part.item()).rjust(width)
+        items = [nested(part[i, ...], depth + 1) for i in range(len(part))]
+        if elided[depth]:
+            items.insert(edge, " ..." if part.ndim == 1 else "...")
+        indent = len(_PREFIX) + depth
+        if part.ndim == 1:
+            per_line = max((_options.linewidth - indent) // (width + 2), 1)
+            items = [", ".join(items[i : i + per_line]) for i in range(0, len(items), per_line)]
+        return "[" + ("," + "\n" * max(part.ndim - 1, 1) + " " * (indent + 1)).join(items) + "]"
+
+    return nested(array, 0)
+
+
+def represent(tensor: Tensor) -> str:
+    """The tensor's elements, followed by its dtype and its place on the tape."""
+    is_empty, is_recorded = 0 in tensor._shape, context.capture is not None
+    text = _PREFIX + ("..." if is_recorded else "[]" if is_empty else _body(read(tensor)))
+    suffixes = [f"device='{tensor.device}'"] if tensor._place != CPU else []
+    if is_recorded or (is_empty and tensor.ndim > 1):
+        suffixes.append(f"size={tensor._shape}")
+    suffixes.append(f"dtype={tensor.dtype}")
+    if tensor.grad_fn is not None:
+        suffixes.append(f"grad_fn=<{tensor.grad_fn.name()}>")
+    elif tensor.requires_grad:
+        suffixes.append("requires_grad=True")
+    column = len(text) - text.rfind("\n") + 1
+    for suffix in suffixes:
+        if column + len(suffix) + 2 > _options.linewidth:
+            text, column = f"{text},\n{' ' * len(_PREFIX)}{suffix}", len(_PREFIX) + len(suffix)
+        else:
+            text, column = f"{text}, {suffix}", column + len(suffix) + 2
+    return text + ")"

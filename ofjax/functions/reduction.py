@@ -1,0 +1,188 @@
+"""Reductions. `dim` is one dimension, several, or None for all; `keepdim` leaves them as size 1."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ofjax.core.dispatch import dispatch, value_of
+from ofjax.core.dtype import DType
+from ofjax.core.size import Dims, axes_of, axis_of
+from ofjax.core.tensor_base import TensorBase
+from ofjax.functions.conversion import to
+from ofjax.functions.pointwise import maximum, minimum
+from ofjax_ops import reduction as ops
+from ofjax_ops.declaration import Op
+
+if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
+
+
+class ValuesAndIndices(NamedTuple):
+    """Elements, and where along the dimension they were found."""
+
+    values: Tensor
+    indices: Tensor
+
+
+def _reduce(op: Op, input: Tensor, dim: Dims, keepdim: bool, **static: Any) -> Tensor:
+    return dispatch(op, input, axes=axes_of(dim, input.ndim), keepdim=bool(keepdim), **static)
+
+
+def _require_floating(name: str, input: Tensor) -> Tensor:
+    if not input.dtype.is_floating_point:
+        raise RuntimeError(f"{name} needs a floating-point tensor, not {input.dtype}; use .float()")
+    return input
+
+
+def _require_elements(name: str, input: Tensor, dim: Dims) -> None:
+    if 0 in [input._shape[axis] for axis in axes_of(dim, input.ndim)]:
+        kind = RuntimeError if dim is None else IndexError
+        raise kind(f"{name} of nothing is undefined: the shape is {input._shape} and dim is {dim}")
+
+
+def sum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The sum. Integers and booleans give int64, unless `dtype` says otherwise.
+
+    >>> flow.ones(2, 3).sum(dim=1).tolist()
+    [3.0, 3.0]
+    """
+    return to(_reduce(ops.sum, to(input, dtype=dtype), dim, keepdim), dtype=dtype)
+
+
+def prod(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The product. As in OneFlow, integers keep their dtype."""
+    return _reduce(ops.prod, to(input, dtype=dtype), dim, keepdim)
+
+
+def mean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The arithmetic mean."""
+    return _reduce(ops.mean, _require_floating("mean", to(input, dtype=dtype)), dim, keepdim)
+
+
+def _spread(
+    op: Op, input: Tensor, dim: Dims, unbiased: bool, keepdim: bool, correction: int | None
+) -> Tensor:
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    correction = int(unbiased) if correction is None else correction
+    return _reduce(op, _require_floating(op.name, input), dim, keepdim, correction=correction)
+
+
+def var(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: int | None = None,
+) -> Tensor:
+    """The variance. It divides by one less than the count if `unbiased`, or `correction` less."""
+    return _spread(ops.var, input, dim, unbiased, keepdim, correction)
+
+
+def std(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: int | None = None,
+) -> Tensor:
+    """The square root of `var`."""
+    return _spread(ops.std, input, dim, unbiased, keepdim, correction)
+
+
+def norm(
+    input: Tensor,
+    p: float | str | None = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+) -> Tensor:
+    """The p-norm of the elements taken as one vector. The default is the Euclidean norm."""
+    if p == "nuc":
+        raise ValueError("norm: the nuclear norm is not supported")
+    order = 2.0 if p is None or p == "fro" else float(p)
+    return _reduce(
+        ops.norm, _require_floating("norm", to(input, dtype=dtype)), dim, keepdim, p=order
+    )
+
+
+def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """`log(sum(exp(input)))`, without overflow."""
+    return _reduce(ops.logsumexp, input, dim, keepdim)
+
+
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether no element is zero."""
+    return _reduce(ops.all, input, dim, keepdim)
+
+
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether some element is not zero."""
+    return _reduce(ops.any, input, dim, keepdim)
+
+
+def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The largest element. Ties share the gradient equally."""
+    _require_elements("the maximum", input, dim)
+    return _reduce(ops.extreme, input, dim, keepdim, largest=True)
+
+
+def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The smallest element. Ties share the gradient equally."""
+    _require_elements("the minimum", input, dim)
+    return _reduce(ops.extreme, input, dim, keepdim, largest=False)
+
+
+def _locate(input: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
+    _require_elements("the position of an extreme", input, dim)
+    axis = None if dim is None else axis_of(dim, input.ndim)
+    return dispatch(ops.arg_extreme, value_of(input), axis=axis, keepdim=keepdim, largest=largest)
+
+
+def argmax(
+    input: Tensor, dim: int | None = None, keepdim: bool = False, dtype: DType | None = None
+) -> Tensor:
+    """The index of the first largest element; without `dim`, in the flattened tensor."""
+    return to(_locate(input, dim, keepdim, largest=True), dtype=dtype)
+
+
+def argmin(
+    input: Tensor, dim: int | None = None, keepdim: bool = False, dtype: DType | None = None
+) -> Tensor:
+    """The index of the first smallest element; without `dim`, in the flattened tensor."""
+    return to(_locate(input, dim, keepdim, largest=False), dtype=dtype)
+
+
+def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """The largest element; along `dim`, `(values, indices)`; with a second tensor, `maximum`.
+
+    >>> values, indices = flow.tensor([[1, 5], [7, 2]]).max(dim=1)
+    >>> values.tolist(), indices.tolist()
+    ([5, 7], [1, 0])
+    """
+    if isinstance(dim, TensorBase):
+        return maximum(input, dim)
+    values = amax(input, dim, keepdim)
+    return values if dim is None else ValuesAndIndices(values, argmax(input, dim, keepdim))
+
+
+def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """The smallest element; along `dim`, `(values, indices)`; with a second tensor, `minimum`."""
+    if isinstance(dim, TensorBase):
+        return minimum(input, dim)
+    values = amin(input, dim, keepdim)
+    return values if dim is None else ValuesAndIndices(values, argmin(input, dim, keepdim))
+
+
+def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    """Running sums along `dim`. Integers and booleans give int64, unless `dtype` says otherwise."""
+    sums = dispatch(ops.cumsum, to(input, dtype=dtype), axis=axis_of(dim, input.ndim))
+    return to(sums, dtype=dtype)

@@ -1,0 +1,57 @@
+"""Modules, layers and Graphs."""
+
+from ofjax.nn import functional, init, utils
+from ofjax.nn.graph import Graph
+from ofjax.nn.modules.activation import (
+    ELU,
+    GELU,
+    Hardsigmoid,
+    Hardswish,
+    Hardtanh,
+    LeakyReLU,
+    LogSigmoid,
+    LogSoftmax,
+    Mish,
+    PReLU,
+    ReLU,
+    ReLU6,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
+    Tanh,
+)
+from ofjax.nn.modules.batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d
+from ofjax.nn.modules.container import (
+    ModuleDict,
+    ModuleList,
+    ParameterDict,
+    ParameterList,
+    Sequential,
+)
+from ofjax.nn.modules.conv import Conv1d, Conv2d, Conv3d
+from ofjax.nn.modules.dense import Embedding, Flatten, Identity, Linear
+from ofjax.nn.modules.dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
+from ofjax.nn.modules.loss import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+    SmoothL1Loss,
+)
+from ofjax.nn.modules.module import Module
+from ofjax.nn.modules.normalization import GroupNorm, LayerNorm
+from ofjax.nn.modules.pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveAvgPool3d,
+    AvgPool1d,
+    AvgPool2d,
+    AvgPool3d,
+    MaxPool1d,
+    MaxPool2d,
+    MaxPool3d,
+)
+from ofjax.nn.parameter import Parameter

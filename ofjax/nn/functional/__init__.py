@@ -1,0 +1,46 @@
+"""The work of the layers in `nn`, as functions without state."""
+
+from ofjax.functions.activation import (
+    elu,
+    gelu,
+    hardsigmoid,
+    hardswish,
+    hardtanh,
+    leaky_relu,
+    log_softmax,
+    logsigmoid,
+    mish,
+    prelu,
+    relu,
+    relu6,
+    relu_,
+    silu,
+    softmax,
+    softplus,
+)
+from ofjax.functions.pointwise import sigmoid, tanh
+from ofjax.nn.functional.convolution import conv1d, conv2d, conv3d
+from ofjax.nn.functional.dense import embedding, linear, one_hot
+from ofjax.nn.functional.dropping import dropout, dropout1d, dropout2d, dropout3d
+from ofjax.nn.functional.loss import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    l1_loss,
+    mse_loss,
+    nll_loss,
+    smooth_l1_loss,
+)
+from ofjax.nn.functional.normalization import batch_norm, group_norm, layer_norm, normalize
+from ofjax.nn.functional.padding import pad
+from ofjax.nn.functional.pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)

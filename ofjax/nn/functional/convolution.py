@@ -1,0 +1,74 @@
+"""Convolutions."""
+
+from ofjax._tensor import Tensor
+from ofjax.core.dispatch import dispatch
+from ofjax.nn.functional.spatial import PerAxis, per_axis, require_room, standardize, with_rank
+from ofjax_ops import convolution as ops
+from ofjax_ops.windows import Window
+
+
+def windows_for(
+    kernel: tuple[int, ...], stride: PerAxis, padding: PerAxis | str, dilation: PerAxis
+) -> tuple[Window, ...]:
+    """Read a convolution's geometry. `padding` may be "valid" or "same"."""
+    rank = len(kernel)
+    strides, dilations = per_axis(stride, rank, "stride"), per_axis(dilation, rank, "dilation")
+    if padding == "same":
+        if max(strides) > 1:
+            raise ValueError(f"padding='same' needs a stride of 1, but got {stride}")
+        totals = [(size - 1) * spacing for size, spacing in zip(kernel, dilations)]
+    elif isinstance(padding, str):
+        if padding != "valid":
+            raise ValueError(f"padding must be integers, 'valid' or 'same', not {padding!r}")
+        totals = [0] * rank
+    else:
+        totals = [2 * width for width in per_axis(padding, rank, "padding", minimum=0)]
+    axes = zip(kernel, strides, dilations, totals)
+    return tuple(Window(size, by, spacing, n // 2, n - n // 2) for size, by, spacing, n in axes)
+
+
+def conv(
+    rank: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis | str = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    channel_pos: str = "channels_first",
+) -> Tensor:
+    """Cross-correlate `(batch, channels, *space)` with filters `(out, channels / groups, *kernel)`.
+
+    `padding` adds zeros on both sides, and may be "valid" or "same". With
+    `channel_pos="channels_last"`, the channels come last in the input, weight and result.
+
+    >>> F.conv2d(flow.ones(1, 3, 8, 8), flow.ones(4, 3, 3, 3), stride=2, padding=1).shape
+    oneflow.Size([1, 4, 4, 4])
+    """
+    name = f"conv{rank}d"
+    input, layout = standardize(name, input, rank, channel_pos)
+    if weight.ndim != rank + 2 or groups < 1 or len(weight) % groups:
+        raise RuntimeError(
+            f"{name}: the weight must have {rank + 2} dimensions, and filters that divide into "
+            f"{groups} groups, but has shape {weight._shape}"
+        )
+    weight, _ = standardize(name, weight, rank, channel_pos)
+    filters, channels, *kernel = weight._shape
+    if input._shape[1] != channels * groups:
+        raise RuntimeError(
+            f"{name}: input {input._shape} has {input._shape[1]} channels, but weight "
+            f"{weight._shape} in {groups} group(s) takes {channels * groups}"
+        )
+    if bias is not None and bias._shape != (filters,):
+        raise RuntimeError(f"{name}: bias {bias._shape} does not fit weight {weight._shape}")
+    windows = windows_for(tuple(kernel), stride, padding, dilation)
+    require_room(name, input, windows)
+    return layout.restore(
+        dispatch(ops.convolution, input, weight, bias, windows=windows, groups=groups)
+    )
+
+
+conv1d = with_rank(conv, 1)
+conv2d = with_rank(conv, 2)
+conv3d = with_rank(conv, 3)

@@ -1,0 +1,69 @@
+"""Dropout."""
+
+from ofjax._tensor import Tensor
+from ofjax.core.dispatch import dispatch
+from ofjax.core.generator import Generator, next_key
+from ofjax.core.mutation import overwrite_if
+from ofjax.nn.functional.spatial import with_rank
+from ofjax_ops import random as ops
+
+
+def require_probability(p: float) -> float:
+    """Refuse a dropout rate outside [0, 1]."""
+    if not 0 <= p <= 1:
+        raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
+    return p
+
+
+def _drop(
+    input: Tensor,
+    mask_shape: tuple[int, ...],
+    p: float,
+    training: bool,
+    inplace: bool,
+    generator: Generator | None,
+) -> Tensor:
+    if require_probability(p) == 0 or not training:
+        return input
+    result = dispatch(ops.dropout, input, next_key(generator), float(p), mask_shape=mask_shape)
+    return overwrite_if(inplace, input, result)
+
+
+def dropout(
+    input: Tensor,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    generator: Generator | None = None,
+    *,
+    addend: Tensor | None = None,
+) -> Tensor:
+    """In training, zero each element with chance `p` and divide the rest by `1 - p`; add `addend`.
+
+    >>> sorted(set(F.dropout(flow.ones(100), p=0.5).tolist()))
+    [0.0, 2.0]
+    """
+    result = _drop(input, input._shape, p, training, inplace, generator)
+    return result if addend is None else overwrite_if(inplace, result, result + addend)
+
+
+def channel_dropout(
+    rank: int,
+    input: Tensor,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    generator: Generator | None = None,
+) -> Tensor:
+    """`dropout` of whole channels of `(batch, channels, *space)`."""
+    # As in PyTorch, the 2-D form takes three dimensions for a batch, and not for one image.
+    leading = 1 if input.ndim == rank + 1 and rank != 2 else 2
+    if input.ndim < leading:
+        raise RuntimeError(f"dropout{rank}d needs channels, but the shape is {input._shape}")
+    mask_shape = input._shape[:leading] + (1,) * (input.ndim - leading)
+    return _drop(input, mask_shape, p, training, inplace, generator)
+
+
+dropout1d = with_rank(channel_dropout, 1)
+dropout2d = with_rank(channel_dropout, 2)
+dropout3d = with_rank(channel_dropout, 3)

@@ -1,0 +1,162 @@
+"""Losses. `reduction` is "mean", "sum", or "none" for one loss per element."""
+
+from ofjax._tensor import Tensor
+from ofjax.core.checks import checked_indices, provided
+from ofjax.core.dispatch import dispatch
+from ofjax.core.size import broadcast, expands_to
+from ofjax.functions.gathering import require_integers
+from ofjax_ops import loss as ops
+
+
+def require_reduction(reduction: str) -> str:
+    """Refuse an unknown reduction."""
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    return reduction
+
+
+def _class_axis(name: str, input: Tensor, weight: Tensor | None) -> int:
+    if input.ndim == 0 or not input.is_floating_point():
+        raise RuntimeError(
+            f"{name} needs floating-point scores of shape (batch, classes, ...), but got "
+            f"{input.dtype} of shape {input._shape}"
+        )
+    axis = min(input.ndim - 1, 1)
+    if weight is not None and weight._shape != (input._shape[axis],):
+        raise RuntimeError(
+            f"{name}: input {input._shape} needs a weight for each of its {input._shape[axis]} "
+            f"classes, but the weight has shape {weight._shape}"
+        )
+    return axis
+
+
+def _class_loss(
+    name: str,
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float = 0.0,
+) -> Tensor:
+    axis = _class_axis(name, input, weight)
+    classes, shape = input._shape[axis], input._shape[:axis] + input._shape[axis + 1 :]
+    if target._shape == (*shape, 1) and input.ndim == 2:  # OneFlow takes a column of labels too.
+        input, shape = input.unsqueeze(2), target._shape
+    if target._shape != shape:
+        raise RuntimeError(
+            f"{name}: input {input._shape} needs labels of shape {shape}, but got {target._shape}"
+        )
+    require_integers(f"{name}'s labels", target)
+    message = f"{name}: label {{}} is out of range for {classes} classes"
+    return dispatch(
+        ops.class_loss,
+        input,
+        checked_indices(target, 0, classes, message, exempt=ignore_index),
+        weight,
+        ignore_index,
+        smoothing or None,
+        axis=axis,
+        from_logits=name == "cross_entropy",
+        reduction=require_reduction(reduction),
+    )
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The cross-entropy of logits `(batch, classes, ...)` with labels `(batch, ...)`.
+
+    A floating-point target of the logits' shape holds probabilities instead. With labels, the mean
+    is weighted by `weight`, one for each class, and leaves out the label `ignore_index`.
+
+    >>> F.cross_entropy(flow.zeros(3, 2), flow.tensor([0, 1, 1]))
+    tensor(0.6931, dtype=oneflow.float32)
+    """
+    if not 0 <= label_smoothing <= 1:
+        raise RuntimeError(f"label_smoothing must be between 0 and 1, but got {label_smoothing}")
+    if target._shape != input._shape or not target.is_floating_point():
+        return _class_loss(
+            "cross_entropy", input, target, weight, ignore_index, reduction, label_smoothing
+        )
+    if ignore_index >= 0:
+        raise RuntimeError(f"ignore_index={ignore_index} needs labels, and not probabilities")
+    axis, reduction = _class_axis("cross_entropy", input, weight), require_reduction(reduction)
+    operands = input, target, weight, label_smoothing
+    return dispatch(ops.soft_cross_entropy, *operands, axis=axis, reduction=reduction)
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Tensor:
+    """`cross_entropy` with labels, for an input that holds log-probabilities."""
+    return _class_loss("nll_loss", input, target, weight, ignore_index, reduction)
+
+
+def mse_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+    """The squared difference."""
+    broadcast(input._shape, target._shape)
+    return dispatch(ops.mse_loss, input, target, reduction=require_reduction(reduction))
+
+
+def l1_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+    """The absolute difference."""
+    broadcast(input._shape, target._shape)
+    return dispatch(ops.l1_loss, input, target, reduction=require_reduction(reduction))
+
+
+def smooth_l1_loss(
+    input: Tensor, target: Tensor, beta: float = 1.0, reduction: str = "mean"
+) -> Tensor:
+    """Half the squared difference over `beta` within `beta` of the target, and linear beyond."""
+    if beta < 0:
+        raise RuntimeError(f"smooth_l1_loss needs beta >= 0, but got {beta}")
+    broadcast(input._shape, target._shape)
+    return dispatch(ops.smooth_l1_loss, input, target, beta, reduction=require_reduction(reduction))
+
+
+def _require_binary_shapes(input: Tensor, target: Tensor, *weights: Tensor | None) -> None:
+    if target._shape != input._shape:
+        raise ValueError(f"the target's shape {target._shape} must be the input's, {input._shape}")
+    for weight in weights:
+        if weight is not None and not expands_to(weight._shape, input._shape):
+            raise RuntimeError(
+                f"a weight of shape {weight._shape} does not fit input {input._shape}"
+            )
+
+
+def binary_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, reduction: str = "mean"
+) -> Tensor:
+    """The cross-entropy of probabilities with targets in [0, 1]. Each logarithm is at least -100."""
+    _require_binary_shapes(input, target, weight)
+    problem = RuntimeError(
+        "binary_cross_entropy needs inputs between 0 and 1. For logits, use "
+        "binary_cross_entropy_with_logits."
+    )
+    operands = provided((input >= 0) & (input <= 1), input, problem), target, weight
+    return dispatch(ops.binary_cross_entropy, *operands, reduction=require_reduction(reduction))
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    pos_weight: Tensor | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`binary_cross_entropy` of `sigmoid(input)`, with positives weighted by `pos_weight`."""
+    _require_binary_shapes(input, target, weight, pos_weight)
+    operands = input, target, weight, pos_weight
+    return dispatch(
+        ops.binary_cross_entropy_with_logits, *operands, reduction=require_reduction(reduction)
+    )

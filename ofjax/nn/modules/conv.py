@@ -1,0 +1,105 @@
+"""Convolution layers."""
+
+from typing import ClassVar
+
+from ofjax._tensor import Tensor
+from ofjax.core.device import DeviceLike
+from ofjax.core.dtype import DType
+from ofjax.nn import functional as F
+from ofjax.nn.functional.convolution import conv, windows_for
+from ofjax.nn.functional.spatial import PerAxis, per_axis
+from ofjax.nn.modules.layer import Layer, reset_by_fan_in
+
+_PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
+
+
+class _ConvNd(Layer):
+    _rank: ClassVar[int]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        stride: PerAxis = 1,
+        padding: PerAxis | str = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        if groups < 1 or in_channels % groups or out_channels % groups:
+            raise ValueError(
+                f"in_channels={in_channels} and out_channels={out_channels} must both divide into "
+                f"{groups} groups"
+            )
+        if padding_mode not in _PADDING_MODES:
+            raise ValueError(f"padding_mode must be one of {_PADDING_MODES}, not {padding_mode!r}")
+        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self.kernel_size = per_axis(kernel_size, self._rank, "kernel_size")
+        windows = windows_for(self.kernel_size, stride, padding, dilation)
+        self.stride = tuple(window.stride for window in windows)
+        self.dilation = tuple(window.dilation for window in windows)
+        self.padding = padding if isinstance(padding, str) else tuple(w.low for w in windows)
+        self.padding_mode = padding_mode
+        shape = (out_channels, in_channels // groups, *self.kernel_size)
+        self._add_parameter("weight", shape, device, dtype)
+        self._add_parameter("bias", out_channels, device, dtype, present=bias)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the weight and the bias anew."""
+        reset_by_fan_in(self.weight, self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        padding: PerAxis | str = self.padding
+        if self.padding_mode != "zeros":
+            windows = windows_for(self.kernel_size, self.stride, padding, self.dilation)
+            widths = [width for window in windows[::-1] for width in (window.low, window.high)]
+            input, padding = F.pad(input, widths, self.padding_mode), 0
+        return conv(
+            self._rank, input, weight, bias, self.stride, padding, self.dilation, self.groups
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        defaults = {
+            "kernel_size": None,
+            "stride": None,
+            "padding": (0,) * self._rank,
+            "dilation": (1,) * self._rank,
+            "groups": 1,
+            "padding_mode": "zeros",
+        }
+        shown = [f"{k}={getattr(self, k)}" for k, v in defaults.items() if getattr(self, k) != v]
+        shown += ["bias=False"] * (self.bias is None)
+        return ", ".join([str(self.in_channels), str(self.out_channels), *shown])
+
+
+class Conv1d(_ConvNd):
+    """`Conv2d` for an input of `(batch, in_channels, length)`."""
+
+    _rank = 1
+
+
+class Conv2d(_ConvNd):
+    """Trained filters over `(batch, in_channels, height, width)`; see `functional.conv2d`.
+
+    `padding_mode` is "zeros", or one of the other modes of `functional.pad`.
+
+    >>> nn.Conv2d(3, 8, 3, padding=1)(flow.ones(2, 3, 5, 5)).shape
+    oneflow.Size([2, 8, 5, 5])
+    """
+
+    _rank = 2
+
+
+class Conv3d(_ConvNd):
+    """`Conv2d` for an input of `(batch, in_channels, depth, height, width)`."""
+
+    _rank = 3

@@ -1,0 +1,93 @@
+"""Normalisation of each sample by itself."""
+
+from ofjax._tensor import Tensor
+from ofjax.core.device import DeviceLike
+from ofjax.core.dtype import DType
+from ofjax.core.size import new_shape
+from ofjax.functions.creation import SizeLike
+from ofjax.nn import functional as F
+from ofjax.nn import init
+from ofjax.nn.modules.layer import Layer
+
+
+class AffineNorm(Layer):
+    """A normalisation that may be followed by a trained scale and a trained shift."""
+
+    def __init__(
+        self,
+        shape: SizeLike,
+        eps: float,
+        scales: bool,
+        shifts: bool,
+        device: DeviceLike | None,
+        dtype: DType | None,
+    ) -> None:
+        super().__init__()
+        self.eps = eps
+        self._add_parameter("weight", shape, device, dtype, present=scales)
+        self._add_parameter("bias", shape, device, dtype, present=shifts)
+        AffineNorm.reset_parameters(self)
+
+    def reset_parameters(self) -> None:
+        """Set the scale to one, and the shift to zero."""
+        if self.weight is not None:
+            init.ones_(self.weight)
+        if self.bias is not None:
+            init.zeros_(self.bias)
+
+
+class LayerNorm(AffineNorm):
+    """Standardises over the last dimensions, which are `normalized_shape`, then scales and shifts.
+
+    >>> nn.LayerNorm(2, eps=0)(flow.tensor([[1.0, 5.0]])).tolist()
+    [[-1.0, 1.0]]
+    """
+
+    _shown = ("eps", "elementwise_affine")
+
+    def __init__(
+        self,
+        normalized_shape: SizeLike,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        shape = new_shape((normalized_shape,))
+        super().__init__(shape, eps, elementwise_affine, elementwise_affine and bias, device, dtype)
+        self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        return f"{self.normalized_shape}, {super().extra_repr()}"
+
+
+class GroupNorm(AffineNorm):
+    """Standardises over each group of channels, then scales and shifts each channel."""
+
+    _shown = ("eps", "affine")
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        if num_groups < 1 or num_channels % num_groups:
+            raise ValueError(f"{num_channels} channels do not divide into {num_groups} groups")
+        super().__init__(num_channels, eps, affine, affine, device, dtype)
+        self.num_groups, self.num_channels, self.affine = num_groups, num_channels, affine
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.group_norm(
+            input, self.num_groups, self.weight, self.bias, self.eps, self.num_channels
+        )
+
+    def extra_repr(self) -> str:
+        return f"{self.num_groups}, {self.num_channels}, {super().extra_repr()}"

@@ -1,0 +1,59 @@
+"""Adam and AdamW."""
+
+from typing import Any, ClassVar
+
+from ofjax.optim.optimizer import Optimizer, ParamGroup, Params, Rule, require_not_negative
+from ofjax_ops import optim as ops
+
+
+class Adam(Optimizer):
+    """Steps scaled by running moments of the gradient, to which weight decay is added.
+
+    As in OneFlow, bias correction counts the optimizer's steps, and not each parameter's.
+    """
+
+    _decouples_decay: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.001,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        do_bias_correction: bool = True,
+        contiguous_params: bool = False,
+        fused: bool = False,
+    ) -> None:
+        options: dict[str, Any] = {
+            "lr": lr,
+            "betas": betas,
+            "eps": eps,
+            "weight_decay": weight_decay,
+        }
+        options |= {"amsgrad": amsgrad, "do_bias_correction": do_bias_correction}
+        super().__init__(params, options | {"contiguous_params": contiguous_params, "fused": fused})
+
+    def _validate(self, group: ParamGroup) -> None:
+        require_not_negative(group, "lr", "eps", "weight_decay")
+        if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
+            raise ValueError(f"betas must be two numbers in [0, 1), but got {group['betas']}")
+
+    def _rule(self, group: ParamGroup) -> Rule:
+        step = self.state["step"] + 1
+        return Rule(
+            ops.adam,
+            state=("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2],
+            data=(group["lr"], *group["betas"], group["eps"], group["weight_decay"], step),
+            static={
+                "decoupled_decay": self._decouples_decay,
+                "bias_correction": group["do_bias_correction"],
+            },
+        )
+
+
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the parameter directly. As in OneFlow, it is 0 by default."""
+
+    _decouples_decay = True

@@ -1,0 +1,54 @@
+"""Gradient clipping."""
+
+import math
+from collections.abc import Iterable
+
+from ofjax._tensor import Tensor
+from ofjax.core.dispatch import run, value_of
+from ofjax.core.grad_mode import no_grad
+from ofjax.core.mutation import write
+from ofjax.core.tensor_base import wrap
+from ofjax.functions.creation import zeros
+from ofjax_ops import optim as ops
+
+
+def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    listed = [parameters] if isinstance(parameters, Tensor) else parameters
+    return [parameter._grad for parameter in listed if parameter._grad is not None]
+
+
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float | str = 2.0,
+    fused: bool = False,
+    error_if_nonfinite: bool = False,
+) -> Tensor:
+    """Scale the gradients so that, as one vector, their norm is at most `max_norm`.
+
+    Returns the norm from before. `error_if_nonfinite` reads it, and raises if it is NaN or infinite.
+
+    >>> w = flow.zeros(2, requires_grad=True)
+    >>> w.grad = flow.tensor([30.0, 40.0])
+    >>> nn.utils.clip_grad_norm_(w, 5.0).item(), w.grad.round().tolist()
+    (50.0, [3.0, 4.0])
+    """
+    grads = _gradients(parameters)
+    if not grads:
+        return zeros(())
+    total, *clipped = run(
+        ops.clip_by_norm, float(max_norm), *map(value_of, grads), p=float(norm_type)
+    )
+    norm = wrap(total)
+    if error_if_nonfinite and not math.isfinite(norm.item()):
+        raise RuntimeError(f"the norm of order {norm_type} of the gradients is {norm.item()}")
+    for grad, value in zip(grads, clipped):
+        write(grad, value)
+    return norm
+
+
+@no_grad()
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
+    """Limit each element of the gradients to `[-clip_value, clip_value]`."""
+    for grad in _gradients(parameters):
+        grad.clamp_(-clip_value, clip_value)

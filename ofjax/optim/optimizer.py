@@ -1,0 +1,209 @@
+"""The base class of optimizers. It owns groups, state and write-back; a subclass names a rule."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+from ofjax._tensor import Tensor
+from ofjax.core.capture import fresh
+from ofjax.core.dispatch import run, value_of
+from ofjax.core.grad_mode import enable_grad
+from ofjax.core.mutation import write
+from ofjax.core.recorder import cut
+from ofjax.core.tensor_base import wrap
+from ofjax.engine.value import Zeros
+from ofjax.functions.gradients import clear_grad
+from ofjax.optim.clipping import clip_grad_norm_
+from ofjax_ops import optim as ops
+
+Params = Iterable[Tensor] | Iterable[dict[str, Any]]
+
+
+class Rule(NamedTuple):
+    """How a group is updated.
+
+    Attributes:
+        function: A pure rule from `ofjax_ops.optim`.
+        state: The names of the tensors that it keeps for each parameter. They start as zeros.
+        data: Its hyperparameters, in order: whatever a schedule may change.
+        static: Its keyword arguments.
+    """
+
+    function: Callable[..., Any]
+    state: tuple[str, ...]
+    data: tuple[float, ...]
+    static: dict[str, Any]
+
+
+class ParamGroup(dict[str, Any]):
+    """Parameters, under "params", and the options that apply to them."""
+
+    @property
+    def parameters(self) -> list[Tensor]:
+        """The same as `group["params"]`."""
+        return self["params"]
+
+    @property
+    def options(self) -> ParamGroup:
+        """The group itself."""
+        return self
+
+
+class Optimizer:
+    """Updates parameters from their gradients.
+
+    `parameters` are tensors, or groups: dicts with "params" and any options that differ from
+    `options`. A group with "clip_grad_max_norm" is clipped by `clip_grad`, in the norm
+    "clip_grad_norm_type".
+
+    Attributes:
+        state: A dict of tensors for each parameter, and under "step" the number of steps taken.
+    """
+
+    def __init__(self, parameters: Params, options: dict[str, Any]) -> None:
+        if isinstance(parameters, Tensor):
+            raise TypeError("an optimizer takes an iterable of tensors or of dicts, not one tensor")
+        self.defaults = dict(options)
+        self.state = self._empty_state()
+        self.param_groups: list[ParamGroup] = []
+        items: list[Any] = list(parameters)
+        if not items:
+            raise ValueError("optimizer got an empty parameter list")
+        for group in items if isinstance(items[0], dict) else [{"params": items}]:
+            self.add_param_group(group)
+
+    @staticmethod
+    def _empty_state() -> dict[Any, Any]:
+        return defaultdict(dict, step=0)
+
+    def add_param_group(self, param_group: dict[str, Any]) -> ParamGroup:
+        """Add parameters, with options of their own."""
+        given = param_group["params"]
+        if isinstance(given, set):
+            raise TypeError(
+                "parameters must be in an order that is the same on every run, not a set"
+            )
+        params = [given] if isinstance(given, Tensor) else list(given)
+        for param in params:
+            if not isinstance(param, Tensor):
+                raise TypeError(f"an optimizer takes tensors, but got a {type(param).__name__}")
+            if not param.is_leaf:
+                raise ValueError(f"can't optimize a non-leaf tensor, of shape {tuple(param.shape)}")
+        if not set(self._parameters()).isdisjoint(params):
+            raise ValueError("some parameters appear in more than one parameter group")
+        group = ParamGroup({**self.defaults, **param_group, "params": list(dict.fromkeys(params))})
+        self._validate(group)
+        self.param_groups.append(group)
+        return group
+
+    def _parameters(self) -> list[Tensor]:
+        return [param for group in self.param_groups for param in group["params"]]
+
+    def _validate(self, group: ParamGroup) -> None:
+        """Refuse bad options."""
+
+    def _rule(self, group: ParamGroup) -> Rule:
+        raise NotImplementedError(f"{type(self).__name__} does not define step")
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update every parameter that has a gradient. Calls `closure` first, and returns its result."""
+        result = None if closure is None else enable_grad()(closure)()
+        self._update()
+        cut(ends_step=True)
+        self.state["step"] += 1
+        return result
+
+    def _update(self) -> None:
+        """Record one op for each group and device, and then, if all were accepted, the writes."""
+        writes = []
+        for group in self.param_groups:
+            rule = self._rule(group)
+            by_place = defaultdict(list)
+            for param in group["params"]:
+                if param._grad is not None:
+                    by_place[param._place].append(
+                        (param, param._grad, *self._state_of(param, rule.state))
+                    )
+            for rows in by_place.values():
+                data = fresh(partial(self._hyperparameters, group), float, len(rule.data))
+                values = [value_of(tensor) for row in rows for tensor in row]
+                static = {"rule": rule.function, "count": len(rows), "width": len(rows[0])}
+                results = run(ops.update, *values, *data, **static, **rule.static)
+                writes += zip([t for param, _, *state in rows for t in (param, *state)], results)
+        for tensor, value in writes:
+            write(tensor, value)
+
+    def _hyperparameters(self, group: ParamGroup) -> tuple[float, ...]:
+        return self._rule(group).data
+
+    def _state_of(self, param: Tensor, names: tuple[str, ...]) -> list[Tensor]:
+        state = self.state[param]
+        for name in names:
+            if name not in state:
+                state[name] = wrap(Zeros(param._spec))
+        return [state[name] for name in names]
+
+    def clip_grad(self, error_if_nonfinite: bool = False) -> None:
+        """Clip each group that has "clip_grad_max_norm", by the norm of that group alone."""
+        for group in self.param_groups:
+            if (max_norm := group.get("clip_grad_max_norm")) is not None:
+                norm_type = group.get("clip_grad_norm_type", 2.0)
+                clip_grad_norm_(group["params"], max_norm, norm_type, False, error_if_nonfinite)
+
+    def zero_grad(self, set_to_none: bool = False) -> None:
+        """Fill each gradient with zeros, or drop it, so that `step` passes over its parameter."""
+        for param in self._parameters():
+            clear_grad(param, set_to_none)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state and the groups, with each parameter replaced by its number."""
+        numbers = {param: number for number, param in enumerate(self._parameters())}
+        state = {numbers.get(key, key): copy.copy(value) for key, value in self.state.items()}
+        groups = [{**g, "params": [numbers[p] for p in g["params"]]} for g in self.param_groups]
+        return {"state": state, "param_groups": groups}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take over a copy of the state and the options from `state_dict()`."""
+        saved = copy.deepcopy(state_dict)
+        sizes = [
+            [len(g["params"]) for g in groups]
+            for groups in (saved["param_groups"], self.param_groups)
+        ]
+        if sizes[0] != sizes[1]:
+            raise ValueError(
+                f"the state dict has groups of {sizes[0]} parameters, but the optimizer {sizes[1]}"
+            )
+        numbers = [number for group in saved["param_groups"] for number in group["params"]]
+        params, state = dict(zip(numbers, self._parameters())), self._empty_state()
+        for key, value in saved["state"].items():
+            if key in params:
+                state[params[key]] = {
+                    name: _fitted(item, params[key]) for name, item in value.items()
+                }
+            else:
+                state[key] = value
+        self.state = state
+        for group, options in zip(self.param_groups, saved["param_groups"]):
+            group.update(options, params=group["params"])
+
+
+def _fitted(item: Any, param: Tensor) -> Any:
+    if not isinstance(item, Tensor) or (item.ndim == 0 and param.ndim > 0):
+        return item
+    if item.shape != param.shape:
+        raise ValueError(
+            f"the state dict has state of shape {tuple(item.shape)} for a parameter of shape "
+            f"{tuple(param.shape)}"
+        )
+    return item.to(param)
+
+
+def require_not_negative(group: ParamGroup, *names: str) -> None:
+    """Refuse a group in which one of these options is negative."""
+    for name in names:
+        if not group[name] >= 0:
+            raise ValueError(f"{name} must not be negative, but got {group[name]}")

@@ -1,0 +1,83 @@
+"""The schedule that follows a metric, and not the number of steps."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, SupportsFloat
+
+from ofjax.optim.optimizer import Optimizer
+
+
+class ReduceLROnPlateau:
+    """Multiplies the rate by `factor` once a metric has not improved for over `patience` steps.
+
+    To improve is to get lower ("min") or higher ("max") than the best by `threshold`, taken as a
+    fraction ("rel") or as it is ("abs"). A reduction is followed by `cooldown` steps that do not
+    count, stops at `min_lr`, and is skipped if it is no larger than `eps`.
+    """
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        mode: str = "min",
+        factor: float = 0.1,
+        patience: int = 10,
+        threshold: float = 1e-4,
+        threshold_mode: str = "rel",
+        cooldown: int = 0,
+        min_lr: float | Sequence[float] = 0,
+        eps: float = 1e-8,
+        verbose: bool = False,
+    ) -> None:
+        if mode not in ("min", "max") or threshold_mode not in ("rel", "abs") or factor >= 1:
+            raise ValueError(
+                "mode must be 'min' or 'max', threshold_mode 'rel' or 'abs', and factor below 1, "
+                f"but got {mode!r}, {threshold_mode!r} and {factor}"
+            )
+        count = len(optimizer.param_groups)
+        self.min_lrs = list(min_lr) if isinstance(min_lr, Sequence) else [min_lr] * count
+        if len(self.min_lrs) != count:
+            raise ValueError(f"got {len(self.min_lrs)} values of min_lr for {count} groups")
+        self.optimizer, self.mode, self.factor, self.patience = optimizer, mode, factor, patience
+        self.threshold, self.threshold_mode = threshold, threshold_mode
+        self.cooldown, self.eps, self.verbose = cooldown, eps, verbose
+        self.best = math.inf if mode == "min" else -math.inf
+        self.last_step = self.num_bad_steps = self.cooldown_counter = 0
+
+    def step(self, metrics: SupportsFloat) -> None:
+        """Take note of the metric's latest value."""
+        self.last_step += 1
+        self.num_bad_steps += 1
+        if self._improves(float(metrics)):
+            self.best, self.num_bad_steps = float(metrics), 0
+        if self.cooldown_counter > 0:
+            self.cooldown_counter, self.num_bad_steps = self.cooldown_counter - 1, 0
+        if self.num_bad_steps > self.patience:
+            self._reduce()
+            self.cooldown_counter, self.num_bad_steps = self.cooldown, 0
+
+    def _improves(self, value: float) -> bool:
+        margin = -self.threshold if self.mode == "min" else self.threshold
+        bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
+        return value < bar if self.mode == "min" else value > bar
+
+    def _reduce(self) -> None:
+        for number, (group, floor) in enumerate(zip(self.optimizer.param_groups, self.min_lrs)):
+            lr = max(group["lr"] * self.factor, floor)
+            if group["lr"] - lr > self.eps:
+                group["lr"] = lr
+                if self.verbose:
+                    print(
+                        f"Step {self.last_step}: the learning rate of group {number} is {lr:.4e}."
+                    )
+
+    def get_last_lr(self) -> list[float]:
+        """The current rates."""
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    def state_dict(self) -> dict[str, Any]:
+        """The counters and the settings, without the optimizer."""
+        return {name: value for name, value in vars(self).items() if name != "optimizer"}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Go on from `state_dict()`."""
+        vars(self).update(state_dict)

@@ -1,0 +1,3 @@
+"""What sits around a model."""
+
+from ofjax.utils import data

@@ -1,0 +1,118 @@
+"""Activation functions. At kinks, the slopes are OneFlow's and not JAX's."""
+
+import math
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ofjax_ops.declaration import Cast, Family, op, pointwise
+
+
+@pointwise(Cast.COMMON)
+def relu(x: Array) -> Array:
+    """`max(x, 0)`, with a slope of 0 at 0."""
+    return _rectify(x)
+
+
+@jax.custom_jvp
+def _rectify(x: Array) -> Array:
+    return jnp.maximum(x, jnp.zeros((), x.dtype))
+
+
+# The mask comes from the output, which the next layer keeps anyway.
+_rectify.defjvps(lambda tangent, y, x: jnp.where(y <= 0, 0, tangent))
+
+
+@pointwise(Cast.FLOAT)
+def leaky_relu(x: Array, slope: Array) -> Array:
+    """`x` above zero, and `slope * x` elsewhere."""
+    return jnp.where(x > 0, x, slope * x)
+
+
+@pointwise(Cast.FIRST)
+def hardtanh(x: Array, low: Array, high: Array) -> Array:
+    """Limit `x` to a range, with a slope of 0 at its edges."""
+    return jnp.where(x <= low, low, jnp.where(x >= high, high, x))
+
+
+@pointwise(Cast.FLOAT)
+def hardsigmoid(x: Array) -> Array:
+    """A line from (-3, 0) to (3, 1), flat beyond."""
+    return hardtanh(x + 3, 0, 6) / 6
+
+
+@pointwise(Cast.FLOAT)
+def hardswish(x: Array) -> Array:
+    """`x * hardsigmoid(x)`."""
+    return x * hardsigmoid(x)
+
+
+@pointwise(Cast.FLOAT)
+def elu(x: Array, alpha: Array) -> Array:
+    """`x` above zero, and `alpha * (exp(x) - 1)` elsewhere."""
+    # The inner `where` keeps an overflow in the branch not taken out of the gradient.
+    return jnp.where(x > 0, x, alpha * jnp.expm1(jnp.where(x > 0, 0, x)))
+
+
+@pointwise(Cast.FLOAT)
+def gelu(x: Array, *, approximate: bool) -> Array:
+    """`x` times the normal distribution function at `x`, or its tanh approximation."""
+    if approximate:
+        return 0.5 * x * (1 + jnp.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    return 0.5 * x * (1 + lax.erf(x * math.sqrt(0.5)))
+
+
+@pointwise(Cast.FLOAT)
+def silu(x: Array) -> Array:
+    """`x * sigmoid(x)`."""
+    return x * lax.logistic(x)
+
+
+@pointwise(Cast.FLOAT)
+def softplus(x: Array, beta: Array, threshold: Array) -> Array:
+    """`log(1 + exp(beta * x)) / beta`, and `x` itself beyond the threshold."""
+    return jnp.where(beta * x > threshold, x, jax.nn.softplus(beta * x) / beta)
+
+
+@pointwise(Cast.FLOAT)
+def logsigmoid(x: Array) -> Array:
+    """`log(sigmoid(x))`, without underflow."""
+    return jax.nn.log_sigmoid(x)
+
+
+@pointwise(Cast.FLOAT)
+def mish(x: Array) -> Array:
+    """`x * tanh(softplus(x))`."""
+    return jax.nn.mish(x)
+
+
+@op(Family.ALONG_AXES, Cast.FLOAT)
+def softmax(x: Array, *, axis: int) -> Array:
+    """Exponentials that sum to one along an axis."""
+    return _softmax(jnp.atleast_1d(x), axis).reshape(x.shape)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _softmax(x: Array, axis: int) -> Array:
+    exponentials = jnp.exp(x - x.max(axis, keepdims=True, initial=-jnp.inf))
+    return exponentials * (1 / exponentials.sum(axis, keepdims=True))
+
+
+def _softmax_forward(x: Array, axis: int) -> tuple[Array, Array]:
+    y = _softmax(x, axis)
+    return y, y
+
+
+def _softmax_backward(axis: int, y: Array, grad: Array) -> tuple[Array]:
+    return (y * (grad - (y * grad).sum(axis, keepdims=True)),)
+
+
+_softmax.defvjp(_softmax_forward, _softmax_backward)
+
+
+@op(Family.ALONG_AXES, Cast.FLOAT)
+def log_softmax(x: Array, *, axis: int) -> Array:
+    """The logarithm of `softmax`, without underflow."""
+    return jax.nn.log_softmax(jnp.atleast_1d(x), axis).reshape(x.shape)

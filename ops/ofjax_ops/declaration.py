@@ -1,0 +1,66 @@
+"""What a framework must know about an op, beyond its function."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+
+class Family(Enum):
+    """How an op relates the axes of its operands to those of its results."""
+
+    POINTWISE = auto()
+    """Operands broadcast, and each result element depends on one element of each."""
+    ALONG_AXES = auto()
+    """Works along the axes that it is given, and treats the others as a batch."""
+    MATMUL = auto()
+    SPATIAL = auto()
+    """The first operand, and every result of its rank, is `(batch, *space, channels)`."""
+    OTHER = auto()
+
+
+class Cast(Enum):
+    """Which dtypes an op's operands are given before its function sees them."""
+
+    NONE = auto()
+    FIRST = auto()
+    """The first operand's."""
+    MATCH = auto()
+    """None, and operands that differ are refused."""
+    COMMON = auto()
+    """The promoted dtype."""
+    COMPARE = auto()
+    """As COMMON, but integers meet a Python int as int64, so that it cannot wrap."""
+    ARITHMETIC = auto()
+    """As COMMON, but half precision is computed in float32 and rounded once."""
+    FLOAT = auto()
+    """As ARITHMETIC, but integers become float32."""
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    """A pure function with its traits. Operands at the positions `uncast` escape the cast."""
+
+    function: Callable[..., Any]
+    family: Family
+    cast: Cast
+    uncast: tuple[int, ...] = ()
+
+    def __call__(self, *operands: Any, **static: Any) -> Any:
+        return self.function(*operands, **static)
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+
+def op(
+    family: Family = Family.OTHER, cast: Cast = Cast.NONE, uncast: tuple[int, ...] = ()
+) -> Callable[[Callable[..., Any]], Op]:
+    """Declare a function as an op."""
+    return lambda function: Op(function, family, cast, uncast)
+
+
+def pointwise(cast: Cast, uncast: tuple[int, ...] = ()) -> Callable[[Callable[..., Any]], Op]:
+    """Declare a pointwise op. Its function must not look at shapes."""
+    return op(Family.POINTWISE, cast, uncast)

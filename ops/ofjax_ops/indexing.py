@@ -1,0 +1,81 @@
+"""Gathers and scatters. Indices must be in range: `checks` has the ops that make sure."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ofjax_ops.declaration import Family, op
+from ofjax_ops.pointwise import convert
+
+
+def _key(ndim: int, axes: tuple[int, ...], indices: tuple[Array, ...]) -> tuple:
+    by_axis = dict(zip(axes, indices))
+    return tuple(by_axis.get(axis, slice(None)) for axis in range(ndim))
+
+
+@op()
+def index(x: Array, *indices: Array, axes: tuple[int, ...]) -> Array:
+    """NumPy's advanced indexing, with one index array for each of `axes`."""
+    return x[_key(x.ndim, axes, indices)]
+
+
+@op()
+def index_put(x: Array, values: Array, *indices: Array, axes: tuple[int, ...]) -> Array:
+    """`x` with the elements that `index` would read replaced."""
+    return x.at[_key(x.ndim, axes, indices)].set(convert(values, x.dtype))
+
+
+def _along_axis(indices: Array, axis: int) -> tuple:
+    grid = jnp.indices(indices.shape, sparse=True)
+    return (*grid[:axis], indices, *grid[axis + 1 :])
+
+
+@op(Family.ALONG_AXES)
+def gather(x: Array, indices: Array, *, axis: int) -> Array:
+    """For each position of `indices`, the element of `x` with that index along the axis."""
+    return jnp.atleast_1d(x)[_along_axis(jnp.atleast_1d(indices), axis)].reshape(indices.shape)
+
+
+@op(Family.ALONG_AXES)
+def scatter(x: Array, indices: Array, source: Array, *, axis: int, add: bool) -> Array:
+    """`x` with `source` written over, or added to, the elements that `gather` would read."""
+    indices = jnp.atleast_1d(indices)
+    if source.ndim:
+        source = source[tuple(slice(size) for size in indices.shape)]
+    places = jnp.atleast_1d(x).at[_along_axis(indices, axis)]
+    return (places.add if add else places.set)(convert(source, x.dtype)).reshape(x.shape)
+
+
+@op()
+def embedding(weight: Array, ids: Array, *, padding: int | None, scale_by_count: bool) -> Array:
+    """Rows of `weight`. The padding row gets no gradient; the others may get their mean one."""
+    rows = weight[ids]
+    if scale_by_count:
+        counts = jnp.zeros(len(weight), jnp.int32).at[ids].add(1)[ids]
+        rows = _scale_gradient(rows, 1 / counts[..., None].astype(rows.dtype))
+    if padding is not None:
+        rows = jnp.where(ids[..., None] == padding, lax.stop_gradient(rows), rows)
+    return rows
+
+
+@jax.custom_jvp
+def _scale_gradient(x: Array, factor: Array) -> Array:
+    return x
+
+
+_scale_gradient.defjvps(lambda tangent, _, x, factor: tangent * factor, None)
+
+
+@op()
+def limit_rows(weight: Array, ids: Array, max_norm: Array, *, p: float) -> Array:
+    """`weight` with the rows at `ids` scaled down to a p-norm of `max_norm`, if they exceed it."""
+    rows = weight[ids]
+    norms = jnp.linalg.norm(rows, p, axis=-1, keepdims=True)
+    scale = jnp.where(norms > max_norm, max_norm / (norms + 1e-7), 1).astype(weight.dtype)
+    return weight.at[ids].set(rows * scale)
+
+
+@op()
+def one_hot(ids: Array, on: Array, off: Array, *, classes: int, dtype: jnp.dtype) -> Array:
+    """A new last axis that is `on` at each id and `off` elsewhere."""
+    return jnp.where(ids[..., None] == jnp.arange(classes), on.astype(dtype), off.astype(dtype))

@@ -1,0 +1,117 @@
+"""Normalisation layers."""
+
+import math
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ofjax_ops.declaration import Cast, Family, op
+
+
+def _affine(x: Array, weight: Array | None, bias: Array | None) -> Array:
+    x = x if weight is None else x * weight
+    return x if bias is None else x + bias
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _standardize(x: Array, eps: Array, axes: tuple[int, ...]) -> Array:
+    """Zero mean and unit variance along the axes. The derived gradient takes twice the passes."""
+    return _standardize_forward(x, eps, axes)[0]
+
+
+def _moments(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
+    mean = x.mean(axes, keepdims=True)
+    return mean, jnp.square(x - mean).mean(axes, keepdims=True)
+
+
+def _standardize_forward(x: Array, eps: Array, axes: tuple[int, ...]) -> tuple[Array, tuple]:
+    mean, variance = _moments(x, axes)
+    scale = lax.rsqrt(variance + eps)
+    return (x - mean) * scale, (x, mean, scale)
+
+
+def _standardize_backward(axes: tuple[int, ...], saved: tuple, grad: Array) -> tuple[Array, None]:
+    x, mean, scale = saved
+    unit = (x - mean) * scale
+    along_unit = (grad * unit).mean(axes, keepdims=True)
+    return (grad - grad.mean(axes, keepdims=True) - unit * along_unit) * scale, None
+
+
+_standardize.defvjp(_standardize_forward, _standardize_backward)
+
+
+@op(Family.ALONG_AXES, Cast.FLOAT)
+def layer_norm(
+    x: Array, weight: Array | None, bias: Array | None, eps: Array, *, rank: int
+) -> Array:
+    """Standardise over the last `rank` axes, then scale and shift."""
+    rows = x.reshape(math.prod(x.shape[:-rank]), math.prod(x.shape[-rank:]))
+    return _affine(_standardize(rows, eps, (1,)).reshape(x.shape), weight, bias)
+
+
+@op(Family.SPATIAL, Cast.FLOAT)
+def group_norm(
+    x: Array, weight: Array | None, bias: Array | None, eps: Array, *, groups: int
+) -> Array:
+    """Standardise each sample over space and a group of channels, then scale and shift."""
+    grouped = x.reshape(len(x), math.prod(x.shape[1:-1]), groups, x.shape[-1] // groups)
+    return _affine(_standardize(grouped, eps, (1, 3)).reshape(x.shape), weight, bias)
+
+
+@op(Family.SPATIAL, Cast.FLOAT)
+def batch_norm_inference(
+    x: Array, mean: Array, variance: Array, weight: Array | None, bias: Array | None, eps: Array
+) -> Array:
+    """Standardise each channel with the given statistics, then scale and shift."""
+    return _affine(x - mean, _affine(lax.rsqrt(variance + eps), weight, None), bias)
+
+
+@op(Family.SPATIAL, Cast.FLOAT)
+def batch_norm_training(
+    x: Array,
+    running_mean: Array | None,
+    running_variance: Array | None,
+    weight: Array | None,
+    bias: Array | None,
+    momentum: Array,
+    eps: Array,
+) -> tuple[Array, ...]:
+    """Standardise each channel over the batch. Also returns any running statistics, updated."""
+    rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    ones = jnp.ones(x.shape[-1], x.dtype)
+    y, mean, variance = _batch_norm(
+        rows, ones if weight is None else weight, 0 * ones if bias is None else bias, eps
+    )
+    if running_mean is None or running_variance is None:
+        return (y.reshape(x.shape),)
+    unbiased = variance * (len(rows) / max(len(rows) - 1, 1))
+    running = [
+        lax.stop_gradient((1 - momentum) * old + momentum * new)
+        for old, new in ((running_mean, mean), (running_variance, unbiased))
+    ]
+    return y.reshape(x.shape), *running
+
+
+@jax.custom_vjp
+def _batch_norm(rows: Array, weight: Array, bias: Array, eps: Array) -> tuple[Array, Array, Array]:
+    """Not built on `_standardize`: here the parameters' gradients are the two sums it needs."""
+    return _batch_norm_forward(rows, weight, bias, eps)[0]
+
+
+def _batch_norm_forward(rows: Array, weight: Array, bias: Array, eps: Array) -> tuple[tuple, tuple]:
+    mean, variance = (moment[0] for moment in _moments(rows, (0,)))
+    scale = lax.rsqrt(variance + eps)
+    return ((rows - mean) * (scale * weight) + bias, mean, variance), (rows, weight, mean, scale)
+
+
+def _batch_norm_backward(saved: tuple, grads: tuple) -> tuple[Array, Array, Array, None]:
+    (rows, weight, mean, scale), grad = saved, grads[0]
+    centred = rows - mean
+    bias_grad, weight_grad = grad.sum(0), (grad * centred).sum(0) * scale
+    correction = bias_grad / len(rows) + centred * (weight_grad * scale / len(rows))
+    return (grad - correction) * (scale * weight), weight_grad, bias_grad, None
+
+
+_batch_norm.defvjp(_batch_norm_forward, _batch_norm_backward)

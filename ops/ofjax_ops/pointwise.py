@@ -1,0 +1,151 @@
+"""Arithmetic and elementary functions. At kinks, the slopes are OneFlow's and not JAX's."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ofjax_ops.declaration import Cast, pointwise
+
+_floating = pointwise(Cast.FLOAT)
+_arithmetic = pointwise(Cast.ARITHMETIC)
+
+add = _arithmetic(jnp.add)
+mul = _arithmetic(jnp.multiply)
+neg = _arithmetic(jnp.negative)
+fmod = _arithmetic(jnp.fmod)
+maximum = _arithmetic(jnp.maximum)
+minimum = _arithmetic(jnp.minimum)
+div = _floating(lax.div)
+exp = _floating(lax.exp)
+expm1 = _floating(lax.expm1)
+log = _floating(lax.log)
+log1p = _floating(lax.log1p)
+log2 = _floating(jnp.log2)
+sqrt = _floating(lax.sqrt)
+rsqrt = _floating(lax.rsqrt)
+reciprocal = _floating(jnp.reciprocal)
+sin = _floating(lax.sin)
+cos = _floating(lax.cos)
+tanh = _floating(lax.tanh)
+sigmoid = _floating(lax.logistic)
+erf = _floating(lax.erf)
+erfinv = _floating(lax.erf_inv)
+floor = _arithmetic(jnp.floor)
+ceil = _arithmetic(jnp.ceil)
+round = _arithmetic(jnp.round)
+
+
+def _is_floating(x: Array) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.floating)
+
+
+def convert(x: Array, dtype: jnp.dtype) -> Array:
+    """Cast as C does on x86: an integer that does not fit wraps, where XLA would saturate."""
+    if _is_floating(x) and jnp.issubdtype(dtype, jnp.integer):
+        x = x.astype(jnp.promote_types(x.dtype, jnp.float32))
+        x = jnp.where(jnp.abs(x) < 2.0**63, x.astype(jnp.int64), jnp.iinfo(jnp.int64).min)
+    return x.astype(dtype)
+
+
+@pointwise(Cast.NONE)
+def cast(x: Array, *, dtype: jnp.dtype) -> Array:
+    """Change the dtype."""
+    return convert(x, dtype)
+
+
+@pointwise(Cast.FIRST)
+def overwrite(old: Array, new: Array) -> Array:
+    """`new`, in the shape and dtype of `old`, which gets a gradient of zero."""
+    return new
+
+
+@_arithmetic
+def sub(x: Array, y: Array) -> Array:
+    """`x - y`. For booleans, which OneFlow allows, that is whether they differ."""
+    return x ^ y if x.dtype == bool else x - y
+
+
+@_arithmetic
+def add_scaled(x: Array, y: Array, alpha: Array) -> Array:
+    """`x + alpha * y`."""
+    return x + alpha * y
+
+
+@_arithmetic
+def addcmul(x: Array, y: Array, z: Array, value: Array) -> Array:
+    """`x + value * y * z`."""
+    return x + value * y * z
+
+
+@_floating
+def addcdiv(x: Array, y: Array, z: Array, value: Array) -> Array:
+    """`x + value * y / z`."""
+    return x + value * y / z
+
+
+@_floating
+def lerp(start: Array, end: Array, weight: Array) -> Array:
+    """Interpolate from the nearer end, so that weights 0 and 1 are both exact."""
+    gap = end - start
+    return jnp.where(weight < 0.5, start + weight * gap, end - (1 - weight) * gap)
+
+
+@_arithmetic
+def divide_rounding(x: Array, y: Array, *, to_zero: bool) -> Array:
+    """The quotient, rounded towards zero or down."""
+    x, y = lax.stop_gradient(x), lax.stop_gradient(y)
+    if to_zero:
+        return jnp.trunc(x / y) if _is_floating(x) else lax.div(*jnp.broadcast_arrays(x, y))
+    return jnp.where(y == 0, x / y, x // y) if _is_floating(x) else x // y
+
+
+@_arithmetic
+def pow(base: Array, exponent: Array) -> Array:
+    """`base ** exponent`. A negative power of an integer is truncated."""
+    if _is_floating(base):
+        # The slope of x ** 0 is 0 at x = 0 too, where the formula gives 0 * inf.
+        return jnp.power(jnp.where(exponent == 0, lax.stop_gradient(base), base), exponent)
+    power = jnp.power(base, jnp.abs(exponent))
+    return jnp.where((exponent < 0) & (jnp.abs(base) != 1), 0, power)
+
+
+@_arithmetic
+def integer_pow(x: Array, *, exponent: int) -> Array:
+    """A power by multiplication, many times faster than `pow`."""
+    return x**exponent
+
+
+@_arithmetic
+def abs(x: Array) -> Array:
+    """The magnitude, with a slope of 0 at 0."""
+    return magnitude(x) if _is_floating(x) else jnp.abs(x)
+
+
+@jax.custom_jvp
+def magnitude(x: Array) -> Array:
+    """`abs` for floats, for use inside other ops."""
+    return jnp.abs(x)
+
+
+magnitude.defjvps(lambda tangent, _, x: jnp.sign(x) * tangent)
+
+
+@_arithmetic
+def sign(x: Array) -> Array:
+    """-1, 0 or 1, and 0 for NaN."""
+    return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
+
+
+@pointwise(Cast.NONE)
+def clamp(x: Array, low: Array | None, high: Array | None) -> Array:
+    """Limit `x` to a range, in its own dtype. At an edge, all of the gradient goes to `x`."""
+    # Unlike `convert`, `astype` turns an infinite bound into an integer dtype's limit.
+    if low is not None:
+        x = jnp.where((x < low.astype(_comparable(x))) | jnp.isnan(low), low.astype(x.dtype), x)
+    if high is not None:
+        x = jnp.where((x > high.astype(_comparable(x))) | jnp.isnan(high), high.astype(x.dtype), x)
+    return x
+
+
+def _comparable(x: Array) -> jnp.dtype:
+    return x.dtype if _is_floating(x) else jnp.dtype(jnp.int64)

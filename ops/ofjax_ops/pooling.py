@@ -1,0 +1,77 @@
+"""Pooling over channels-last input, one spatial axis at a time."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.windows import Window, taps, unfold
+
+Windows = tuple[Window, ...]
+
+# Up to this size a window is a chain of selects, which XLA fuses. Beyond it, a reduction.
+_UNROLLED_TAPS = 8
+
+
+@op(Family.SPATIAL)
+def max_pool(x: Array, *, windows: Windows, with_indices: bool) -> tuple[Array, ...]:
+    """Each window's maximum, and perhaps its flat position. The first of a tie gets the gradient."""
+    lowest = -math.inf if jnp.issubdtype(x.dtype, jnp.floating) else jnp.iinfo(x.dtype).min
+    tracked = [x]
+    if with_indices:
+        positions = jnp.arange(math.prod(x.shape[1:-1])).reshape(1, *x.shape[1:-1], 1)
+        tracked.append(jnp.broadcast_to(positions, x.shape))
+    # From the last axis to the first, so that ties go to the first in row-major order.
+    for axis in range(len(windows), 0, -1):
+        window = windows[axis - 1]
+        choose = _select_largest if window.size <= _UNROLLED_TAPS else _reduce_largest
+        tracked = choose(tracked, axis, window, lowest)
+    return tuple(tracked)
+
+
+def _select_largest(tracked: list[Array], axis: int, window: Window, lowest: float) -> list[Array]:
+    fills = (lowest, -1)
+    best, *rest = zip(*(taps(array, axis, window, fill) for array, fill in zip(tracked, fills)))
+    for candidate in rest:
+        wins = (candidate[0] > best[0]) | jnp.isnan(candidate[0])
+        if len(best) > 1:
+            wins |= best[1] < 0  # Padding loses even to -inf.
+        best = tuple(jnp.where(wins, new, old) for new, old in zip(candidate, best))
+    return list(best)
+
+
+def _reduce_largest(tracked: list[Array], axis: int, window: Window, lowest: float) -> list[Array]:
+    unfolded = [unfold(array, axis, window, fill) for array, fill in zip(tracked, (lowest, 0))]
+    first = jnp.argmax(lax.stop_gradient(unfolded[0]), axis + 1, keepdims=True)
+    chosen = lax.broadcasted_iota(first.dtype, unfolded[0].shape, axis + 1) == first
+    return [jnp.where(chosen, array, 0).sum(axis + 1, array.dtype) for array in unfolded]
+
+
+@op(Family.SPATIAL, Cast.FLOAT)
+def avg_pool(x: Array, *, windows: Windows, count_padding: bool, divisor: int | None) -> Array:
+    """Each window's mean. Padding that `ceil_mode` added, beyond `low`, is never counted."""
+    counts = np.ones((), x.dtype)
+    for axis, window in enumerate(windows, 1):
+        length, margin = x.shape[axis], window.low if count_padding else 0
+        starts = np.arange(window.count(length)) * window.stride - window.low
+        inside = np.minimum(starts + window.size, length + margin) - np.maximum(starts, -margin)
+        counts = np.multiply.outer(counts, inside.astype(x.dtype))
+        x = unfold(x, axis, window).sum(axis + 1)
+    return x / (divisor or counts[..., None])
+
+
+@op(Family.SPATIAL, Cast.FLOAT)
+def adaptive_avg_pool(x: Array, *, sizes: tuple[int, ...]) -> Array:
+    """Means over windows that cover each spatial axis in the given number of pieces."""
+    for axis, size in enumerate(sizes, 1):
+        length = x.shape[axis]
+        if length % size == 0:
+            x = unfold(x, axis, Window(length // size, length // size)).mean(axis + 1)
+        else:
+            bounds = [(i * length // size, -(-(i + 1) * length // size)) for i in range(size)]
+            x = jnp.stack(
+                [lax.slice_in_dim(x, *ends, axis=axis).mean(axis) for ends in bounds], axis
+            )
+    return x

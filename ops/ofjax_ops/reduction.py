@@ -1,0 +1,120 @@
+"""Reductions and scans. `axes` are non-negative, and empty for a 0-d operand."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.pointwise import magnitude
+
+Axes = tuple[int, ...]
+
+_floating = op(Family.ALONG_AXES, Cast.FLOAT)
+_arithmetic = op(Family.ALONG_AXES, Cast.ARITHMETIC)
+_uncast = op(Family.ALONG_AXES)
+
+
+def _accumulator(x: Array) -> jnp.dtype:
+    return x.dtype if jnp.issubdtype(x.dtype, jnp.inexact) else jnp.dtype(jnp.int64)
+
+
+@_arithmetic
+def sum(x: Array, *, axes: Axes, keepdim: bool) -> Array:
+    """The sum. Integers are added as int64."""
+    return x.sum(axes, _accumulator(x), keepdims=keepdim)
+
+
+@_arithmetic
+def sum_to_shape(x: Array, *, shape: tuple[int, ...]) -> Array:
+    """Undo a broadcast from `shape` by summing."""
+    aligned = (1,) * (x.ndim - len(shape)) + shape
+    return x.sum([axis for axis, size in enumerate(aligned) if size == 1]).reshape(shape)
+
+
+@_floating
+def mean(x: Array, *, axes: Axes, keepdim: bool) -> Array:
+    """The arithmetic mean."""
+    return x.sum(axes, keepdims=keepdim) / math.prod(x.shape[axis] for axis in axes)
+
+
+@_arithmetic
+def prod(x: Array, *, axes: Axes, keepdim: bool) -> Array:
+    """The product, which keeps an integer dtype."""
+    return x.prod(axes, jnp.int64 if x.dtype == bool else x.dtype, keepdims=keepdim)
+
+
+@_floating
+def var(x: Array, *, axes: Axes, keepdim: bool, correction: int) -> Array:
+    """The variance, over `correction` fewer degrees of freedom than elements."""
+    count = math.prod(x.shape[axis] for axis in axes)
+    centred = x - mean(x, axes=axes, keepdim=True)
+    return (centred * centred).sum(axes, keepdims=keepdim) / max(count - correction, 0)
+
+
+@_floating
+def std(x: Array, *, axes: Axes, keepdim: bool, correction: int) -> Array:
+    """The square root of `var`."""
+    return _root(var(x, axes=axes, keepdim=keepdim, correction=correction), 2)
+
+
+def _root(x: Array, degree: float) -> Array:
+    """A root whose slope at 0 is 0, and not infinite."""
+    safe = jnp.where(x == 0, 1, x)
+    root = jnp.sqrt(safe) if degree == 2 else safe ** (1 / degree)
+    return jnp.where(x == 0, 0 if degree > 0 else jnp.inf, root)
+
+
+@_floating
+def norm(x: Array, *, axes: Axes, keepdim: bool, p: float) -> Array:
+    """The vector p-norm, with a gradient of 0 at 0."""
+    if p == 2:
+        return _root((x * x).sum(axes, keepdims=keepdim), 2)
+    if p == 0:
+        return (x != 0).sum(axes, x.dtype, keepdims=keepdim)
+    size = magnitude(x)
+    if p == math.inf:
+        return size.max(axes, keepdims=keepdim, initial=0)
+    if p == -math.inf:
+        return size.min(axes, keepdims=keepdim, initial=math.inf)
+    if p == 1:
+        return size.sum(axes, keepdims=keepdim)
+    return _root(_root(size, 1 / p).sum(axes, keepdims=keepdim), p)
+
+
+@_floating
+def logsumexp(x: Array, *, axes: Axes, keepdim: bool) -> Array:
+    """`log(sum(exp(x)))`, without overflow."""
+    return jax.nn.logsumexp(x, axes, keepdims=keepdim)
+
+
+@_uncast
+def extreme(x: Array, *, axes: Axes, keepdim: bool, largest: bool) -> Array:
+    """The maximum or the minimum. Ties share the gradient equally."""
+    return x.max(axes, keepdims=keepdim) if largest else x.min(axes, keepdims=keepdim)
+
+
+@_uncast
+def arg_extreme(x: Array, *, axis: int | None, keepdim: bool, largest: bool) -> Array:
+    """The index of the first maximum or minimum, in the flattened array if there is no axis."""
+    find = jnp.argmax if largest else jnp.argmin
+    return find(x, axis if x.ndim else None, keepdims=keepdim)
+
+
+@_uncast
+def all(x: Array, *, axes: Axes, keepdim: bool) -> Array:
+    """Whether no element is zero."""
+    return x.all(axes, keepdims=keepdim)
+
+
+@_uncast
+def any(x: Array, *, axes: Axes, keepdim: bool) -> Array:
+    """Whether some element is not zero."""
+    return x.any(axes, keepdims=keepdim)
+
+
+@_arithmetic
+def cumsum(x: Array, *, axis: int) -> Array:
+    """Running sums. Integers are added as int64."""
+    return lax.cumsum(jnp.atleast_1d(x).astype(_accumulator(x)), axis).reshape(x.shape)

@@ -1,0 +1,93 @@
+"""Reading and writing through a chain of view steps.
+
+A step is a tuple, and static:
+
+    ("reshape", shape)    ("permute", axes)    ("expand", shape)
+    ("select", axis)      ("slice", axis, length, stride)
+
+Each select and slice also takes one start, which is data: a new index compiles nothing.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ofjax_ops.declaration import op
+
+Step = tuple[Any, ...]
+Steps = tuple[Step, ...]
+
+
+def _with_starts(steps: Steps, starts: tuple[Array, ...]) -> Iterator[tuple[Step, Any]]:
+    remaining = iter(starts)
+    return ((step, next(remaining) if step[0] in ("select", "slice") else None) for step in steps)
+
+
+def _window(x: Array, start: Array, size: int, axis: int) -> Array:
+    return lax.dynamic_slice_in_dim(x, start, size, axis, allow_negative_indices=False)
+
+
+def _take_step(x: Array, step: Step, start: Array) -> Array:
+    match step:
+        case ("reshape", shape):
+            return x.reshape(shape)
+        case ("permute", axes):
+            return x.transpose(axes)
+        case ("expand", shape):
+            return jnp.broadcast_to(x, shape)
+        case ("select", axis):
+            return _window(x, start, 1, axis).squeeze(axis)
+        case ("slice", axis, length, stride):
+            window = _window(x, start, max((length - 1) * stride + 1, 0), axis)
+            return window if stride == 1 else lax.slice_in_dim(window, 0, None, stride, axis)
+    raise ValueError(f"unknown view step {step}")
+
+
+def _put_step(x: Array, part: Array, step: Step, start: Array) -> Array:
+    match step:
+        case ("reshape", _):
+            return part.reshape(x.shape)
+        case ("permute", axes):
+            return jnp.moveaxis(part, range(x.ndim), axes)
+        case ("select", axis):
+            part = jnp.expand_dims(part, axis)
+        case ("slice", axis, _, stride) if stride > 1:
+            gaps = [(0, 0, stride - 1 if other == axis else 0) for other in range(x.ndim)]
+            spread = lax.pad(part, jnp.zeros((), part.dtype), gaps)
+            chosen = lax.broadcasted_iota(jnp.int64, spread.shape, axis) % stride == 0
+            part = jnp.where(chosen, spread, _window(x, start, spread.shape[axis], axis))
+    return lax.dynamic_update_slice_in_dim(x, part, start, step[1], allow_negative_indices=False)
+
+
+@op()
+def take(x: Array, *starts: Array, steps: Steps) -> Array:
+    """The elements of `x` that the view shows."""
+    for step, start in _with_starts(steps, starts):
+        x = _take_step(x, step, start)
+    return x
+
+
+@op()
+def put(x: Array, part: Array, *starts: Array, steps: Steps) -> Array:
+    """`x` with the elements that the view shows replaced by `part`."""
+    if any(step[0] == "expand" for step in steps):
+        # An expansion has no inverse, so find out where each element came from.
+        positions = take(jnp.arange(x.size).reshape(x.shape), *starts, steps=steps)
+        return x.ravel().at[positions].set(part, unique_indices=True).reshape(x.shape)
+    chain = list(_with_starts(steps, starts))
+    wholes = [x]
+    for step, start in chain[:-1]:
+        wholes.append(_take_step(wholes[-1], step, start))
+    for whole, (step, start) in reversed(list(zip(wholes, chain))):
+        part = _put_step(whole, part, step, start)
+    return part
+
+
+@op()
+def take_backward(grad: Array, *starts: Array, steps: Steps, shape: tuple[int, ...]) -> Array:
+    """The gradient for the array of `shape` that a view was taken from."""
+    _, pullback = jax.vjp(lambda x: take(x, *starts, steps=steps), jnp.zeros(shape, grad.dtype))
+    return pullback(grad)[0]

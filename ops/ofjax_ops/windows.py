@@ -1,0 +1,48 @@
+"""Sliding windows, as slices: XLA's own windowed ops are slow on the CPU, and slower in a loop."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+
+class Window(NamedTuple):
+    """How a window moves along one spatial axis. `low` and `high` are the padding."""
+
+    size: int
+    stride: int = 1
+    dilation: int = 1
+    low: int = 0
+    high: int = 0
+
+    @property
+    def span(self) -> int:
+        return (self.size - 1) * self.dilation + 1
+
+    def count(self, length: int) -> int:
+        """How many positions the window takes on an axis of this length, before padding."""
+        return (length + self.low + self.high - self.span) // self.stride + 1
+
+
+def _padded(x: Array, axis: int, window: Window, fill: float) -> Array:
+    if not (window.low or window.high):
+        return x
+    widths = [(window.low, window.high, 0) if a == axis else (0, 0, 0) for a in range(x.ndim)]
+    return lax.pad(x, jnp.asarray(fill, x.dtype), widths)
+
+
+def taps(x: Array, axis: int, window: Window, fill: float = 0) -> list[Array]:
+    """For each element of the window, its value at every position along the axis."""
+    reach = (window.count(x.shape[axis]) - 1) * window.stride + 1
+    x = _padded(x, axis, window, fill)
+    starts = range(0, window.span, window.dilation)
+    return [lax.slice_in_dim(x, start, start + reach, window.stride, axis) for start in starts]
+
+
+def unfold(x: Array, axis: int, window: Window, fill: float = 0) -> Array:
+    """Replace the axis with two: the window's positions, and its elements."""
+    count = window.count(x.shape[axis])
+    if window.dilation > 1 or (window.stride != window.size and count > 1):
+        return jnp.stack(taps(x, axis, window, fill), axis + 1)
+    tiled = lax.slice_in_dim(_padded(x, axis, window, fill), 0, count * window.size, axis=axis)
+    return tiled.reshape(*x.shape[:axis], count, window.size, *x.shape[axis + 1 :])
