@@ -50,7 +50,7 @@ class FunctionCtx:
     @property
     def saved_tensors(self) -> tuple[Tensor | None, ...]:
         """The tensors from `save_for_backward`."""
-        node = self._node and self._node()
+        node = None if self._node is None else self._node()
         return tuple(self._to_save) if node is None else node.saved_tensors()
 
 

@@ -33,7 +33,7 @@ Feed = tuple[Callable[[], Sequence[Any]], type, int]
 
 
 def fresh(produce: Callable[[], Sequence[Any]], kind: type, count: int) -> Sequence[Scalar | Value]:
-    """`count` numbers that a Graph asks for anew at each replay, such as a learning rate or a key."""
+    """`count` numbers, such as a learning rate, that a Graph asks for anew at each replay."""
     capture = context.capture
     if capture is None:
         return [kind(number) for number in produce()]

@@ -32,7 +32,7 @@ class Generator:
     """
 
     def __init__(self, device: DeviceLike | None = None) -> None:
-        self.device = Device("cpu" if device in (None, "auto") else device)  # type: ignore[arg-type]
+        self.device = Device("cpu" if device is None or device == "auto" else device)
         self.seed()
 
     def manual_seed(self, seed: int) -> Generator:

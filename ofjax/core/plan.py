@@ -106,7 +106,7 @@ class Plan:
                 else:
                     cotangents.append(rearrange(next(given), grad.order, result.order))
             leaves = substitute(self._constants, self._traced, arrays)
-            return self._structure.unflatten(leaves)(cotangents)
+            return jax.tree.unflatten(self._structure, leaves)(cotangents)
 
         known = [*self._inputs, *self.kernel.outputs]
         return TracedKernel(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
@@ -140,8 +139,10 @@ def edge_of(tensor: TensorBase) -> Edge | None:
 def set_edge(tensor: TensorBase, edge: Edge | None) -> None:
     """Give a tensor a new history. If it retained its gradient, it goes on doing so."""
     old, tensor._edge = tensor._edge, edge
-    if old is not None and old[0].receivers.pop(old[1], None) and edge is not None:
-        edge[0].receivers[edge[1]] = weakref.ref(tensor)  # type: ignore[arg-type]
+    if old is not None and old[1] in old[0].receivers:
+        receiver = old[0].receivers.pop(old[1])
+        if edge is not None:
+            edge[0].receivers[edge[1]] = receiver
 
 
 def is_leaf(tensor: TensorBase) -> bool:

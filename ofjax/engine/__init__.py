@@ -1,4 +1,4 @@
-"""The deferred engine: values, the queue, its executors and their caches. It knows no op by name."""
+"""The deferred engine: values, the queue, executors and caches. It knows no op by name."""
 
 from ofjax.engine.counters import Statistics, statistics
 from ofjax.engine.queue import synchronize, use_executor

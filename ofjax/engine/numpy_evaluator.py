@@ -97,8 +97,9 @@ class NumpyFunction:
             register_of[variable] = self._allocate(np.asarray(constant, variable.aval.dtype))
 
         def locate(atom: Any) -> int:
+            dtype = atom.aval.dtype
             if isinstance(atom, Literal):
-                return self._allocate(np.asarray(atom.val, atom.aval.dtype))
+                return self._allocate(np.asarray(atom.val, dtype))
             return register_of[atom]
 
         for equation in jaxpr.eqns:

@@ -32,7 +32,8 @@ def _reshape(x: Array, *, new_sizes: Axes, dimensions: Axes | None, **_: Any) ->
 
 
 def _slice(x: Array, *, start_indices: Axes, limit_indices: Axes, strides: Axes | None) -> Array:
-    return x[(*map(slice, start_indices, limit_indices, strides or (1,) * x.ndim), ...)]
+    key: tuple = (*map(slice, start_indices, limit_indices, strides or (1,) * x.ndim), ...)
+    return x[key]
 
 
 def _pad(x: Array, fill: Array, *, padding_config: tuple[Axes, ...]) -> Array:
@@ -156,7 +157,7 @@ def _convolution(
 
     def convolve(x: Array, kernel: Array) -> Array:
         spans = [(size - 1) * dilation + 1 for size, dilation in zip(kernel.shape, rhs_dilation)]
-        windows = np.lib.stride_tricks.sliding_window_view(x, spans, tuple(range(1, rank + 1)))  # type: ignore[call-overload]
+        windows = np.lib.stride_tricks.sliding_window_view(x, spans, tuple(range(1, rank + 1)))
         steps = (1, *window_strides, 1, *rhs_dilation)
         windows = windows[tuple(slice(None, None, step) for step in steps)]
         return np.tensordot(np.moveaxis(windows, rank + 1, -1), kernel, rank + 1)

@@ -16,7 +16,7 @@ _starting_process: int | None = None
 
 
 def is_usable() -> bool:
-    """Whether this process may call XLA. A fork does not copy XLA's threads, so calls would hang."""
+    """Whether this process may call XLA. A fork loses XLA's threads, so calls would hang."""
     return _starting_process in (None, os.getpid())
 
 

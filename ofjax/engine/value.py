@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import weakref
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Spec:
     """
 
     __slots__ = ("__weakref__", "dtype", "order", "place", "shape")
-    _interned: weakref.WeakValueDictionary[tuple, Spec] = weakref.WeakValueDictionary()
+    _interned: ClassVar[weakref.WeakValueDictionary[tuple, Spec]] = weakref.WeakValueDictionary()
 
     shape: Shape
     dtype: np.dtype

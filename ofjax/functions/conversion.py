@@ -107,10 +107,10 @@ def zero_(input: Tensor) -> Tensor:
 
 
 def numpy(input: Tensor) -> np.ndarray:
-    """The elements as a NumPy array. On the CPU the two share memory; bfloat16 gives a float32 copy.
+    """The elements as a NumPy array. On the CPU, the two share memory.
 
-    While the array lives, each op on the tensor copies it and each write waits for its result.
-    Call `.copy()` on an array that you keep.
+    While the array lives, each op on the tensor copies it and each write waits for its result, so
+    call `.copy()` on an array that you keep. bfloat16 gives a float32 copy.
 
     >>> x = flow.zeros(2)
     >>> x.numpy()[0] = 3

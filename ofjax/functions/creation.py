@@ -268,7 +268,7 @@ def linspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
-    values = np.linspace(number(start), number(end), *new_shape((steps,)))
+    values = np.linspace(number(start), number(end), new_shape((steps,))[0])
     return _from_host(
         values, dtypes.resolve(dtype, dtypes.float32), place_of(device), requires_grad
     )
@@ -283,7 +283,8 @@ def eye(
     requires_grad: bool = False,
 ) -> Tensor:
     """An `n` by `m` matrix, square by default, with ones on its diagonal and zeros elsewhere."""
-    values = np.eye(*new_shape((n, n if m is None else m)), dtype=bool)  # type: ignore[misc]
+    rows, columns = new_shape((n, n if m is None else m))
+    values = np.eye(rows, columns, dtype=np.bool_)
     return _from_host(
         values, dtypes.resolve(dtype, dtypes.float32), place_of(device), requires_grad
     )

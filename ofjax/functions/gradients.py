@@ -119,7 +119,7 @@ def set_data(input: Tensor, source: Tensor) -> None:
     if context.capture is not None and input._storage not in context.capture.born:
         if not is_alike:
             raise RuntimeError(
-                f"inside an nn.Graph's build, .data cannot change from {input._spec} to {source._spec}"
+                f"in a Graph's build, .data cannot change from {input._spec} to {source._spec}"
             )
         write(input, value_of(source))
         return

@@ -119,7 +119,7 @@ def _marks_a_tuple(item: Any) -> bool:
 def _positions(
     source: Tensor, indices: list[_Index]
 ) -> tuple[Tensor, list[Value], tuple[int, ...]]:
-    """Turn masks into positions and check them. Returns the tensor to index, them, and their axes."""
+    """The tensor to index, the checked positions that the indices name, and their axes."""
     flat: list[_Index] = []
     for index, axis, dim in indices:
         parts = nonzero(index, as_tuple=True) if index.dtype in _MASK_DTYPES else (index,)
@@ -185,7 +185,7 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
     value = _without_leading_ones(value, len(shape))
     if not expands_to(np.shape(value), shape):
         raise RuntimeError(
-            f"cannot write a value of shape {tuple(np.shape(value))} to indexed elements of shape {shape}"
+            f"cannot write a value of shape {tuple(np.shape(value))} to elements of shape {shape}"
         )
     assign(
         target, dispatch(ops.index_put, target, value, *positions, axes=axes, place=target._place)

@@ -69,7 +69,7 @@ def _spread(
     op: Op, input: Tensor, dim: Dims, unbiased: bool, keepdim: bool, correction: int | None
 ) -> Tensor:
     if isinstance(dim, bool):
-        dim, unbiased = None, dim
+        return _spread(op, input, None, dim, keepdim, correction)
     correction = int(unbiased) if correction is None else correction
     return _reduce(op, _require_floating(op.name, input), dim, keepdim, correction=correction)
 

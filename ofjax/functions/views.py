@@ -146,7 +146,7 @@ def reverse_dimensions(input: Tensor) -> Tensor:
 
 
 def expand(input: Tensor, *sizes: SizeLike) -> Tensor:
-    """Repeat along dimensions of size 1, and new ones in front, without copying. -1 keeps a size."""
+    """Repeat along dimensions of size 1, and new ones in front, with no copy. -1 keeps a size."""
     asked = integers(sizes)
     current = (-1,) * (len(asked) - input.ndim) + input._shape
     shape = tuple(old if new == -1 else new for old, new in zip(current, asked))

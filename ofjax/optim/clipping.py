@@ -26,7 +26,7 @@ def clip_grad_norm_(
 ) -> Tensor:
     """Scale the gradients so that, as one vector, their norm is at most `max_norm`.
 
-    Returns the norm from before. `error_if_nonfinite` reads it, and raises if it is NaN or infinite.
+    Returns the norm from before. `error_if_nonfinite` reads it, and raises if it is not finite.
 
     >>> w = flow.zeros(2, requires_grad=True)
     >>> w.grad = flow.tensor([30.0, 40.0])

@@ -15,7 +15,7 @@ from ofjax.core.grad_mode import enable_grad
 from ofjax.core.mutation import write
 from ofjax.core.recorder import cut
 from ofjax.core.tensor_base import wrap
-from ofjax.engine.value import Zeros
+from ofjax.engine.value import Value, Zeros
 from ofjax.functions.gradients import clear_grad
 from ofjax.optim.clipping import clip_grad_norm_
 from ofjax_ops import optim as ops
@@ -110,7 +110,7 @@ class Optimizer:
         raise NotImplementedError(f"{type(self).__name__} does not define step")
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Update every parameter that has a gradient. Calls `closure` first, and returns its result."""
+        """Update each parameter that has a gradient, after calling `closure`. Returns its result."""
         result = None if closure is None else enable_grad()(closure)()
         self._update()
         cut(ends_step=True)
@@ -119,7 +119,7 @@ class Optimizer:
 
     def _update(self) -> None:
         """Record one op for each group and device, and then, if all were accepted, the writes."""
-        writes = []
+        writes: list[tuple[Tensor, Value]] = []
         for group in self.param_groups:
             rule = self._rule(group)
             by_place = defaultdict(list)
@@ -131,7 +131,11 @@ class Optimizer:
             for rows in by_place.values():
                 data = fresh(partial(self._hyperparameters, group), float, len(rule.data))
                 values = [value_of(tensor) for row in rows for tensor in row]
-                static = {"rule": rule.function, "count": len(rows), "width": len(rows[0])}
+                static: dict[str, Any] = {
+                    "rule": rule.function,
+                    "count": len(rows),
+                    "width": len(rows[0]),
+                }
                 results = run(ops.update, *values, *data, **static, **rule.static)
                 writes += zip([t for param, _, *state in rows for t in (param, *state)], results)
         for tensor, value in writes:

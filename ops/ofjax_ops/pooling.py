@@ -17,7 +17,7 @@ _UNROLLED_TAPS = 8
 
 @op(Family.SPATIAL)
 def max_pool(x: Array, *, windows: Windows, with_indices: bool) -> tuple[Array, ...]:
-    """Each window's maximum, and perhaps its flat position. The first of a tie gets the gradient."""
+    """Each window's maximum, and perhaps its flat position. The first of a tie counts."""
     lowest = -math.inf if jnp.issubdtype(x.dtype, jnp.floating) else jnp.iinfo(x.dtype).min
     tracked = [x]
     if with_indices:

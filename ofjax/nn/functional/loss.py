@@ -137,7 +137,7 @@ def _require_binary_shapes(input: Tensor, target: Tensor, *weights: Tensor | Non
 def binary_cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, reduction: str = "mean"
 ) -> Tensor:
-    """The cross-entropy of probabilities with targets in [0, 1]. Each logarithm is at least -100."""
+    """The cross-entropy of probabilities with targets in [0, 1]. Logarithms stop at -100."""
     _require_binary_shapes(input, target, weight)
     problem = RuntimeError(
         "binary_cross_entropy needs inputs between 0 and 1. For logits, use "

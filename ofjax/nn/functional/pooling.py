@@ -23,7 +23,7 @@ def _windows(
 ) -> tuple[Window, ...]:
     rank = input.ndim - 2
     sizes = per_axis(kernel_size, rank, "kernel_size")
-    strides = sizes if stride in (None, (), []) else per_axis(stride, rank, "stride")  # type: ignore[arg-type]
+    strides = sizes if stride is None else per_axis(stride, rank, "stride")
     widths = per_axis(padding, rank, "padding", minimum=0)
     if any(2 * width > size for width, size in zip(widths, sizes)):
         raise RuntimeError(f"{name}: padding {widths} is more than half of kernel_size {sizes}")

@@ -1,6 +1,6 @@
 """Tensors nested in tuples, lists and dicts. Unlike JAX's pytrees, dicts keep their order."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ofjax.core.dtype import DType
 
 _CONSTANTS = (type(None), int, float, str, np.generic, DType, Device)
 
-Skeleton = tuple[type, Hashable, tuple]
+Skeleton = tuple[Any, Any, tuple]
 
 
 def flatten(item: Any, tensors: list[Tensor]) -> Skeleton:
@@ -41,6 +41,6 @@ def unflatten(skeleton: Skeleton, tensors: Iterator[Tensor]) -> Any:
     children = [unflatten(child, tensors) for child in skeletons]
     if issubclass(kind, dict):
         mapping = kind()
-        mapping.update(zip(detail, children))  # type: ignore[call-overload]
+        mapping.update(zip(detail, children))
         return mapping
     return kind(*children) if hasattr(kind, "_fields") else kind(children)

@@ -87,7 +87,7 @@ class Module:
         return RemovableHandle(self._forward_pre_hooks, hook)
 
     def register_forward_hook(self, hook: Callable) -> RemovableHandle:
-        """Call `hook(module, args, result)` after `forward`. What it returns replaces the result."""
+        """Call `hook(module, args, result)` after `forward`. It may return a new result."""
         return RemovableHandle(self._forward_hooks, hook)
 
     def register_full_backward_hook(self, hook: Callable) -> RemovableHandle:
@@ -428,7 +428,7 @@ class Module:
                     f"and the model {tensor._shape}."
                 )
             else:
-                tensor.copy_(source)
+                tensor.copy_(np.asarray(source) if isinstance(source, np.generic) else source)
         for key in state_dict:
             name, dot, _ = key.removeprefix(prefix).partition(".")
             if key.startswith(prefix) and (

@@ -1,0 +1,129 @@
+"""Time training steps beside PyTorch, and fail if a speed target is missed.
+
+Each side runs in its own process, and the sides take turns, because absolute times drift.
+"""
+
+import argparse
+import importlib
+import math
+import multiprocessing
+import os
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+from workloads import WORKLOADS, make_step
+
+WARM_UP_STEPS = 5
+SECONDS_PER_TURN = 1.5
+# PyTorch eager's time over ours.
+TARGETS = {
+    "mlp": {"eager": 1.0, "Graph": 2.0},
+    "transformer": {"eager": 0.7, "Graph": 0.7},
+    "resnet50": {"eager": 0.7, "Graph": 0.7},
+}
+
+
+class Start(NamedTuple):
+    first_loss: float
+    first_step_seconds: float
+    warm_up_seconds: float
+
+
+def serve(connection: Connection, workload: str, side: str, cache: str) -> None:
+    os.environ["XDG_CACHE_HOME"] = cache
+    flow = importlib.import_module("torch" if side == "PyTorch" else "oneflow")
+    step = make_step(flow, workload, as_graph=side == "Graph")
+    started = time.perf_counter()
+    first = step(), time.perf_counter() - started
+    for _ in range(WARM_UP_STEPS - 1):
+        step()
+    connection.send(Start(*first, time.perf_counter() - started))
+    while connection.recv():
+        steps, started = 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - started) < SECONDS_PER_TURN:
+            step()
+            steps += 1
+        connection.send(elapsed / steps)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    connection.send(peak / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+class Side:
+    """One framework, warmed up and waiting for its turn."""
+
+    def __init__(self, workload: str, side: str, cache: str) -> None:
+        self._connection, theirs = multiprocessing.Pipe()
+        arguments = (theirs, workload, side, cache)
+        spawn = multiprocessing.get_context("spawn")
+        self._process = spawn.Process(target=serve, args=arguments, daemon=True)
+        self._process.start()
+        theirs.close()
+        self.start: Start = self._connection.recv()
+        self.step_seconds: list[float] = []
+
+    def take_turn(self) -> None:
+        self._connection.send(True)
+        self.step_seconds.append(self._connection.recv())
+
+    def finish(self) -> float:
+        """End the process, and return its peak memory in MiB."""
+        self._connection.send(False)
+        peak = self._connection.recv()
+        self._process.join()
+        return peak
+
+
+def measure(workload: str, turns: int, cache: str) -> bool:
+    """Print a row for each side, and say whether the targets were met."""
+    sides = {name: Side(workload, name, cache) for name in ("PyTorch", "eager", "Graph")}
+    losses = {name: side.start.first_loss for name, side in sides.items()}
+    if not all(math.isclose(loss, losses["PyTorch"], rel_tol=1e-3) for loss in losses.values()):
+        sys.exit(f"{workload}: the first losses differ: {losses}")
+    for _ in range(turns):
+        for side in sides.values():
+            side.take_turn()
+    met = True
+    for name, side in sides.items():
+        ratios = [t / ours for t, ours in zip(sides["PyTorch"].step_seconds, side.step_seconds)]
+        peak, speed, target = side.finish(), statistics.median(ratios), TARGETS[workload].get(name)
+        starts = [side.start]
+        if target:
+            again = Side(workload, name, cache)
+            again.finish()
+            starts.append(again.start)
+            met &= speed >= target
+        cells = [
+            workload,
+            name,
+            f"{statistics.median(side.step_seconds) * 1000:.4g}",
+            f"{speed:.2f} ({min(ratios):.2f}-{max(ratios):.2f})" if target else "",
+            f"{target}{'' if speed >= target else ' MISSED'}" if target else "",
+            " / ".join(f"{start.first_step_seconds:.2f}" for start in starts),
+            " / ".join(f"{start.warm_up_seconds:.2f}" for start in starts),
+            f"{peak:.0f}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+    return met
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--turns", type=int, default=7, help="how often each side is timed")
+    arguments = parser.parse_args()
+    print(
+        "| Workload | Side | Step, ms | Speed (range) | Target | First step, s: cold / warm "
+        f"| {WARM_UP_STEPS} steps, s: cold / warm | Peak MiB |\n{'| --- ' * 8}|"
+    )
+    with tempfile.TemporaryDirectory() as cache:
+        met = [measure(workload, arguments.turns, cache) for workload in arguments.only]
+    sys.exit(0 if all(met) else "a speed target was missed")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,146 @@
+"""The training steps that are timed, written once for ofjax and PyTorch.
+
+Each function takes the framework's module, as `flow`, and a NumPy generator for its data.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Workload(NamedTuple):
+    model: Any
+    optimizer: Any
+    inputs: np.ndarray
+    labels: np.ndarray
+
+
+def mlp(flow: Any, rng: np.random.Generator) -> Workload:
+    """64-128-128-10, batch 32, AdamW: all overhead."""
+    nn = flow.nn
+    model = nn.Sequential(
+        nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 10)
+    )
+    optimizer = flow.optim.AdamW(model.parameters(), lr=1e-3, weight_decay=0.01)
+    return Workload(model, optimizer, rng.standard_normal((32, 64), "f4"), rng.integers(0, 10, 32))
+
+
+def transformer(flow: Any, rng: np.random.Generator) -> Workload:
+    """4 pre-norm blocks, width 256, 4 heads, 128 tokens, batch 8, AdamW."""
+    nn = flow.nn
+    width, heads, tokens, batch, vocabulary = 256, 4, 128, 8, 256
+
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+            self.qkv, self.mix = nn.Linear(width, 3 * width), nn.Linear(width, width)
+            self.mlp = nn.Sequential(
+                nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+            )
+
+        def forward(self, x):
+            q, k, v = (
+                part.reshape(batch, tokens, heads, -1).transpose(1, 2)
+                for part in self.qkv(self.norm1(x)).split(width, dim=2)
+            )
+            scores = flow.matmul(q, k.transpose(-2, -1)) * (width // heads) ** -0.5
+            mixed = flow.matmul(flow.softmax(scores, dim=-1), v)
+            x = x + self.mix(mixed.transpose(1, 2).reshape(batch, tokens, width))
+            return x + self.mlp(self.norm2(x))
+
+    model = nn.Sequential(
+        nn.Embedding(vocabulary, width),
+        *[Block() for _ in range(4)],
+        nn.LayerNorm(width),
+        nn.Linear(width, vocabulary),
+        nn.Flatten(0, 1),
+    )
+    optimizer = flow.optim.AdamW(model.parameters(), lr=1e-4, weight_decay=0.01)
+    ids, labels = rng.integers(0, vocabulary, (2, batch, tokens))
+    return Workload(model, optimizer, ids, labels.ravel())
+
+
+def resnet50(flow: Any, rng: np.random.Generator, batch: int = 4) -> Workload:
+    """ResNet-50 on 224x224 images, SGD with momentum."""
+    nn = flow.nn
+
+    def normed(inputs, outputs, size, stride=1):
+        convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+        return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+
+    class Bottleneck(nn.Module):
+        def __init__(self, inputs, width, stride):
+            super().__init__()
+            self.branch = nn.Sequential(
+                normed(inputs, width, 1),
+                nn.ReLU(inplace=True),
+                normed(width, width, 3, stride),
+                nn.ReLU(inplace=True),
+                normed(width, 4 * width, 1),
+            )
+            is_same = inputs == 4 * width and stride == 1
+            self.shortcut = nn.Identity() if is_same else normed(inputs, 4 * width, 1, stride)
+
+        def forward(self, x):
+            y = self.branch(x)
+            y += self.shortcut(x)
+            return y.relu_()
+
+    layers, channels = [normed(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)], 64
+    for width, blocks, stride in ((64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)):
+        for block in range(blocks):
+            layers.append(Bottleneck(channels, width, 1 if block else stride))
+            channels = 4 * width
+    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(2048, 1000))
+    optimizer = flow.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+    images = rng.standard_normal((batch, 3, 224, 224), "f4")
+    return Workload(model, optimizer, images, rng.integers(0, 1000, batch))
+
+
+WORKLOADS = {"mlp": mlp, "transformer": transformer, "resnet50": resnet50}
+
+
+def make_step(flow: Any, name: str, as_graph: bool) -> Callable[[], float]:
+    """A function that trains for one step, and reads the loss and an updated parameter."""
+    rng = np.random.default_rng(0)
+    model, optimizer, inputs, labels = WORKLOADS[name](flow, rng)
+    for key, parameter in model.named_parameters():
+        shape = tuple(parameter.shape)
+        scale = np.prod(shape[1:]) ** -0.5 if len(shape) > 1 else 0.1
+        centre = len(shape) == 1 and key.endswith("weight")
+        parameter.data.copy_(flow.tensor(centre + scale * rng.standard_normal(shape, "f4")))
+    x, y = flow.tensor(inputs), flow.tensor(labels)
+    criterion, watched = flow.nn.CrossEntropyLoss(), list(model.parameters())[-1]
+
+    def eager(x, y):
+        loss = criterion(model(x), y)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        return loss
+
+    train = _graph(flow, model, criterion, optimizer) if as_graph else eager
+
+    def step() -> float:
+        loss = train(x, y).item()
+        watched.detach().numpy()
+        return loss
+
+    return step
+
+
+def _graph(flow: Any, model: Any, criterion: Any, optimizer: Any) -> Any:
+    class Train(flow.nn.Graph):
+        def __init__(self):
+            super().__init__()
+            self.model = model
+            self.add_optimizer(optimizer)
+
+        def build(self, x, y):
+            loss = criterion(self.model(x), y)
+            loss.backward()
+            return loss
+
+    return Train()
