@@ -19,7 +19,8 @@ from typing import NamedTuple
 from workloads import WORKLOADS, make_step
 
 WARM_UP_STEPS = 5
-SECONDS_PER_TURN = 1.5
+SECONDS_PER_TURN = 0.2
+MIN_TURNS = 7
 # PyTorch eager's time over ours.
 TARGETS = {
     "mlp": {"eager": 1.0, "Graph": 2.0},
@@ -78,13 +79,14 @@ class Side:
         return peak
 
 
-def measure(workload: str, turns: int, cache: str) -> bool:
+def measure(workload: str, seconds: float, cache: str) -> bool:
     """Print a row for each side, and say whether the targets were met."""
     sides = {name: Side(workload, name, cache) for name in ("PyTorch", "eager", "Graph")}
     losses = {name: side.start.first_loss for name, side in sides.items()}
     if not all(math.isclose(loss, losses["PyTorch"], rel_tol=1e-3) for loss in losses.values()):
         sys.exit(f"{workload}: the first losses differ: {losses}")
-    for _ in range(turns):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline or len(sides["PyTorch"].step_seconds) < MIN_TURNS:
         for side in sides.values():
             side.take_turn()
     met = True
@@ -114,14 +116,14 @@ def measure(workload: str, turns: int, cache: str) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--turns", type=int, default=7, help="how often each side is timed")
+    parser.add_argument("--seconds", type=float, default=30, help="time for each workload")
     arguments = parser.parse_args()
     print(
         "| Workload | Side | Step, ms | Speed (range) | Target | First step, s: cold / warm "
         f"| {WARM_UP_STEPS} steps, s: cold / warm | Peak MiB |\n{'| --- ' * 8}|"
     )
     with tempfile.TemporaryDirectory() as cache:
-        met = [measure(workload, arguments.turns, cache) for workload in arguments.only]
+        met = [measure(workload, arguments.seconds, cache) for workload in arguments.only]
     sys.exit(0 if all(met) else "a speed target was missed")
 
 

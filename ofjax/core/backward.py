@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -43,13 +43,16 @@ def compute_gradients(
     create_graph: bool,
 ) -> list[Tensor | None]:
     """The gradient at each target, visiting only the nodes that lead to one."""
-    useful = {node for node, _ in targets}
+    ends = {node for node, _ in targets}
+    useful = set(ends)
     nodes = _reachable(edge[0] for edge, _ in seeds)
     for node in reversed(nodes):
         if any(edge and edge[0] in useful for edge in node.edges):
             useful.add(node)
+            ends.discard(node)
     with GradMode(create_graph):
-        found = _walk([node for node in nodes if node in useful], seeds, targets, retain_graph)
+        nodes = [node for node in nodes if node in useful]
+        found = _walk(nodes, seeds, targets, retain_graph, ends)
         return [clone(found[target]) if target in found else None for target in targets]
 
 
@@ -69,7 +72,9 @@ def _walk(
     seeds: Sequence[tuple[Edge, Tensor]],
     targets: Sequence[Edge],
     retain_graph: bool,
+    ends: Container[Node] = (),
 ) -> dict[Edge, Tensor]:
+    """Send the seeds through the nodes, but not beyond `ends`, and return what the targets got."""
     pending: dict[Node, list[Tensor | None]] = {node: [None] * len(node.results) for node in nodes}
     wanted, found = set(targets), {}
 
@@ -92,7 +97,7 @@ def _walk(
                     grad = grads[position] = _run_hooks(node, position, grad)
                 if (node, position) in wanted:
                     found[node, position] = grad
-        if has_gradient and any(edge and edge[0] in pending for edge in node.edges):
+        if has_gradient and node not in ends and node.edges:
             for next_edge, grad in zip(node.edges, pull_back(node, grads)):
                 send(next_edge, grad, node)
             if not retain_graph:

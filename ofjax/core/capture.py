@@ -9,6 +9,7 @@ from __future__ import annotations
 import gc
 import weakref
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
@@ -16,7 +17,7 @@ import jax.numpy as jnp
 from ofjax.core.checks import adopt
 from ofjax.core.context import context
 from ofjax.core.dispatch import run, value_of
-from ofjax.core.mutation import write_storage
+from ofjax.core.mutation import write_storages
 from ofjax.core.storage import Storage
 from ofjax.core.tensor_base import wrap
 from ofjax.engine.queue import LOCK
@@ -129,13 +130,13 @@ class Captured:
         inputs, outputs = capture.record(function, specs)
         check = capture.recording.check
         self._written = list(capture.written)
-        self._read = [storage for storage in capture.placeholders if storage not in capture.written]
+        self._state = list(dict.fromkeys([*capture.written, *capture.placeholders]))
         self._feeds = capture.feeds * repeats
         self._complaints = check.complaints if check else []
         self._place = capture.recording.place
         self._output_count = len(outputs)
 
-        state = [capture.placeholders[storage] for storage in self._written + self._read]
+        state = [capture.placeholders[storage] for storage in self._state]
         results = [*outputs, *capture.written.values(), *([check.fault] if check else [])]
         replay, self._constants = capture.recording.as_function(
             [*inputs, *capture.fed, *state], results
@@ -155,7 +156,7 @@ class Captured:
         return self._count_departures() != self._departures
 
     def _count_departures(self) -> int:
-        return sum([storage.departures for storage in self._written + self._read])
+        return sum(map(attrgetter("departures"), self._state))
 
     def _looped(
         self,
@@ -201,7 +202,7 @@ class Captured:
                 self._op,
                 *map(value_of, inputs),
                 *[number for feed in self._feeds for number in fresh(*feed)],
-                *[storage.load() for storage in self._written + self._read],
+                *map(Storage.load, self._state),
                 *self._constants,
                 place=self._place,
             )
@@ -209,6 +210,5 @@ class Captured:
             if self._complaints:
                 adopt(results[-1], self._complaints, outputs)
             # The recording guarded these writes already.
-            for storage, value in zip(self._written, results[len(outputs) :]):
-                write_storage(storage, value)
+            write_storages(zip(self._written, results[len(outputs) :]))
         return [wrap(value) for value in outputs]

@@ -77,13 +77,13 @@ def adopt(fault: Value, complaints: Sequence[Complaint], suspects: Iterable[Valu
     """Make a pending fault part of the queue's check. The caller holds `LOCK`."""
     queue = context.queue
     if (check := queue.check) is None:
-        check = queue.check = PendingCheck(fault, run(checks.is_clear, fault)[0], [])
+        check = queue.check = PendingCheck(fault, [])
     else:
         (check.fault,) = run(checks.first_fault, check.fault, fault, len(check.complaints))
-        (check.clear,) = run(checks.is_clear, check.fault)
+        check.clear = None
     check.complaints += complaints
     check.suspect.update(value.slot for value in suspects)
-    check.restored.update((check.fault.slot, check.clear.slot))
+    check.restored.add(check.fault.slot)
 
 
 def is_suspect(value: Value) -> bool:
@@ -96,6 +96,8 @@ def guarded(new: Value, old: Value) -> Value:
     """A suspect value that is `old` instead if a check fails. The caller holds `LOCK`."""
     check = context.queue.check
     assert check is not None
+    if check.clear is None:
+        (check.clear,) = run(checks.is_clear, check.fault)
     (result,) = run(checks.guard, new, 0 if isinstance(old, Zeros) else old, check.clear)
     if not is_suspect(old) or old.slot in check.restored:
         check.restored.add(result.slot)

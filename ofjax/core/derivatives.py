@@ -11,7 +11,7 @@ from ofjax.core.dispatch import apply, dispatch, value_of
 from ofjax.core.recorder import cut_if_due, record
 from ofjax.core.size import expands_to
 from ofjax.core.tape import CustomNode, Node, OpNode, ViewNode, released_error
-from ofjax.core.tensor_base import edge_of, wrap
+from ofjax.core.tensor_base import wrap
 from ofjax.engine.value import Spec
 from ofjax_ops import pointwise, reduction, views
 from ofjax_ops.declaration import Family
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def pull_back(node: Node, grads: list[Tensor | None]) -> Sequence[Tensor | None]:
     """The gradient for each of the node's edges. At least one of `grads` is not None."""
     if isinstance(node, OpNode):
-        return substitute([None] * len(node.edges), node.plan.wanted, _of_op(node, grads))
+        return _of_op(node, grads)
     if isinstance(node, CustomNode):
         return node.backward(grads)
     assert isinstance(node, ViewNode)
@@ -37,26 +37,30 @@ def _of_op(node: OpNode, grads: list[Tensor | None]) -> list[Tensor]:
     if node.saved is None:
         raise released_error(node)
     plan, (operands, residuals) = node.plan, node.saved
-    seeded = {position: grad for position, grad in enumerate(grads) if grad is not None}
-    values = [value_of(grad) for grad in seeded.values()]
     is_pointwise = plan.call.op.family is Family.POINTWISE
+    if not (is_pointwise or context.grad_enabled):
+        values = [None if grad is None else value_of(grad) for grad in grads]
+        kernel = plan.backward_kernel(tuple([value and value.spec for value in values]))
+        cut_if_due(is_forward=False)
+        return list(map(wrap, record(kernel, [*residuals, *filter(None, values)])))
     # The tape does not know how residuals depend on the operands, so second derivatives through
     # them would be silently wrong. Under create_graph, start again from the operands.
-    if is_pointwise or context.grad_enabled:
-        return apply(
-            pointwise_pullback if is_pointwise else pullback,
-            operands + values,
-            [*node.edges, *map(edge_of, seeded.values())],
-            {"call": plan.call, "wanted": plan.wanted, "seeded": tuple(seeded)},
-            plan.kernel.place,
-        )
-    specs = substitute([None] * len(grads), list(seeded), [value.spec for value in values])
-    cut_if_due(is_forward=False)
-    return [wrap(value) for value in record(plan.backward_kernel(tuple(specs)), residuals + values)]
+    if context.grad_enabled:
+        taped = [wrap(operands[position], edge) for position, edge in zip(plan.wanted, node.edges)]
+        operands = substitute(operands, plan.wanted, taped)
+    seeded = {position: grad for position, grad in enumerate(grads) if grad is not None}
+    return apply(
+        pointwise_pullback if is_pointwise else pullback,
+        [*operands, *seeded.values()],
+        {"call": plan.call, "wanted": plan.wanted, "seeded": tuple(seeded)},
+        plan.kernel.place,
+    )
 
 
 def conform(grad: Tensor, spec: Spec, source: Node | None) -> Tensor:
     """Undo on a gradient the broadcast, cast or transfer that its tensor went through."""
+    if grad._view is None and grad._storage.value.spec is spec:
+        return grad
     if grad._shape != spec.shape:
         if not expands_to(spec.shape, grad._shape):
             raise RuntimeError(

@@ -9,7 +9,7 @@ import numpy as np
 
 from ofjax.core import dtype as dtypes
 from ofjax.core.context import context
-from ofjax.core.plan import Plan, plan_for
+from ofjax.core.plan import plan_for
 from ofjax.core.recorder import before_read, cut_if_due, host_value, record
 from ofjax.core.tape import Edge, OpNode
 from ofjax.core.tensor_base import TensorBase, edge_of, wrap
@@ -30,33 +30,51 @@ def dispatch(op: Op, *operands: Operand, place: Place | None = None, **static: A
     Operands are data: a new Python number never compiles anything. The keywords are static. The
     result is on the operands' device, unless `place` names one.
     """
-    return apply(op, *_unpack(operands), static, place)[0]
+    return apply(op, operands, static, place)[0]
 
 
 def dispatch_many(op: Op, *operands: Operand, **static: Any) -> list[Tensor]:
     """`dispatch` for an op with several results."""
-    return apply(op, *_unpack(operands), static, None)
+    return apply(op, operands, static, None)
 
 
-def _unpack(operands: Sequence[Operand]) -> tuple[list[Any], list[Edge | None]]:
-    values: list[Any] = []
-    edges: list[Edge | None] = []
+def apply(
+    op: Op, operands: Sequence[Operand], static: dict[str, Any], place: Place | None
+) -> list[Tensor]:
+    """Record an op on the queue, and on the tape if an operand requires grad."""
+    values: list[Value | Scalar] = []
+    specs: list[Spec | None] = []
+    edges: dict[int, Edge] = {}
+    is_taping = context.grad_enabled
     for operand in operands:
+        if operand is None:
+            specs.append(None)
+            continue
         if isinstance(operand, TensorBase):
-            values.append(value_of(operand))
-            edges.append(edge_of(operand))
-        elif operand is None:
-            values.append(None)
+            value: Value | Scalar = value_of(operand)
+            if is_taping and (edge := edge_of(operand)):
+                edges[len(values)] = edge
         else:
-            values.append(operand if type(operand) is float else _as_data(operand))
-            edges.append(None)
-    return values, edges
+            value = operand if type(operand) in (Value, float) else _as_data(operand)  # type: ignore[assignment]
+        values.append(value)
+        specs.append(value.spec if isinstance(value, Value) else SCALAR_SPECS[type(value)])
+
+    plan = plan_for(op, tuple(static.items()), tuple(specs), tuple(edges), place)
+    is_taped = bool(edges and plan.differentiable)
+    cut_if_due(is_taped)
+    outputs = record(plan.kernel, values)
+    results = list(map(wrap, outputs[: len(plan.results)]))
+    if is_taped:
+        node = OpNode(plan, list(edges.values()), values, outputs)
+        for position in plan.differentiable:
+            results[position]._edge = node, position
+    return results
 
 
 def _as_data(operand: Any) -> Value | Scalar:
     if isinstance(operand, np.generic):
         operand = operand.item()
-    if isinstance(operand, Value | bool):
+    if isinstance(operand, (Value, bool)):
         return operand
     if isinstance(operand, int):
         if not -(2**63) <= operand < 2**63:
@@ -69,35 +87,10 @@ def _as_data(operand: Any) -> Value | Scalar:
     raise TypeError(f"expected a tensor or a number, but got {type(operand).__name__}")
 
 
-def apply(
-    op: Op, values: list[Any], edges: Sequence[Edge | None], static: dict, place: Place | None
-) -> list[Tensor]:
-    """Record an op on the queue and on the tape. There is an edge for each value but None."""
-    wanted = tuple([i for i, edge in enumerate(edges) if edge]) if context.grad_enabled else ()
-    plan, operands = _plan(op, values, static, wanted, place)
-    is_taped = bool(wanted and plan.differentiable)
-    cut_if_due(is_taped)
-    outputs = record(plan.kernel, operands)
-    results = [wrap(value) for value in outputs[: len(plan.results)]]
-    if is_taped:
-        node = OpNode(plan, edges, operands, outputs)
-        for position in plan.differentiable:
-            results[position]._edge = node, position
-    return results
-
-
 def run(op: Op, *values: Value | Scalar, place: Place | None = None, **static: Any) -> list[Value]:
     """Record an op on values, off the tape and without a cut before it."""
-    plan, operands = _plan(op, values, static, (), place)
-    return record(plan.kernel, operands)
-
-
-def _plan(
-    op: Op, values: Sequence[Any], static: dict, wanted: tuple[int, ...], place: Place | None
-) -> tuple[Plan, list[Value | Scalar]]:
-    specs = [v.spec if isinstance(v, Value) else SCALAR_SPECS.get(type(v)) for v in values]
-    plan = plan_for(op, tuple(static.items()), tuple(specs), wanted, place)
-    return plan, [value for value in values if value is not None]
+    specs = [v.spec if isinstance(v, Value) else SCALAR_SPECS[type(v)] for v in values]
+    return record(plan_for(op, tuple(static.items()), tuple(specs), (), place).kernel, values)
 
 
 def run_on_host(op: Op, *operands: np.ndarray | int, **static: Any) -> np.ndarray:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from ofjax.core.checks import guarded, is_suspect
+from ofjax.core.checks import guarded
 from ofjax.core.context import context
 from ofjax.core.dispatch import dispatch, read, run, take_on_host, value_of
 from ofjax.core.promotion import category
@@ -24,17 +24,30 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def write_storage(storage: Storage, new: Value) -> None:
-    """Replace a storage's value, in such a way that a failure leaves the old one."""
+def write_storages(writes: Iterable[tuple[Storage, Value]]) -> None:
+    """Replace the values of storages, in such a way that a failure leaves the old ones."""
     with LOCK:
         queue = context.queue
-        if new.queue is not queue:
-            new.computed()
-        elif storage.shared_buffer() is None:
-            old = storage.load()
-            new = guarded(new, old) if is_suspect(new) else new
-            queue.note_write(new, old)
-        storage.store(new)
+        suspect = () if queue.check is None else queue.check.suspect
+        for storage, new in writes:
+            if new.queue is not queue:
+                new.computed()
+            elif storage.buffer is None or storage.shared_buffer() is None:
+                old = storage.load()
+                new = guarded(new, old) if new.slot in suspect else new
+                queue.note_write(new, old)
+            storage.store(new)
+
+
+def write_all(writes: Iterable[tuple[Tensor, Value]]) -> None:
+    """`write` for many tensors, such as all that an optimizer updates."""
+    whole = []
+    for tensor, new in writes:
+        if tensor._view is None:
+            whole.append((tensor._storage, new))
+        else:
+            write(tensor, new)
+    write_storages(whole)
 
 
 def write(tensor: Tensor, new: Value) -> None:
@@ -47,7 +60,7 @@ def write(tensor: Tensor, new: Value) -> None:
                 part[...] = read(wrap(new))
                 return
         (new,) = run(views.put, storage.load(), new, *view.starts, steps=view.steps)
-    write_storage(storage, new)
+    write_storages([(storage, new)])
 
 
 def assign(target: Tensor, source: Tensor) -> Tensor:

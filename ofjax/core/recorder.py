@@ -71,10 +71,8 @@ def before_read() -> None:
 @contextlib.contextmanager
 def separate_step(executor: Executor) -> Iterator[None]:
     """Keep the block's ops out of the queues before and after it, and run them in a given way."""
-    if context.queue.entries:
+    if not context.queue.sealed:
         cut()
-    elif context.capture is None:
-        context.queue.flush()
     outer, context.executor = context.executor, executor
     try:
         yield

@@ -53,7 +53,10 @@ Edge = tuple[Node, int]
 
 
 class OpNode(Node):
-    """A dispatched op. `saved` is its operands and its residuals, until it is released."""
+    """A dispatched op, with an edge for each operand that its plan wants a gradient for.
+
+    `saved` is its operands and its residuals, until it is released.
+    """
 
     __slots__ = ("plan", "saved")
 
@@ -66,8 +69,8 @@ class OpNode(Node):
     ) -> None:
         super().__init__(edges, plan.results)
         self.plan = plan
-        known = [*operands, *outputs]
-        self.saved: tuple[list, list] | None = operands, [known[i] for i in plan.residuals]
+        residuals = list(map([*operands, *outputs].__getitem__, plan.residuals))
+        self.saved: tuple[list, list] | None = operands, residuals
 
     def name(self) -> str:
         return f"{self.plan.kernel.name}_backward"

@@ -56,7 +56,10 @@ class TensorBase:
 
     @property
     def _spec(self) -> Spec:
-        return Spec(self._shape, self._storage.value.spec.dtype, self._place)
+        whole = self._storage.value.spec
+        if self._view is None and whole.order is None:
+            return whole
+        return Spec(self._shape, whole.dtype, whole.place)
 
     @property
     def shape(self) -> Size:

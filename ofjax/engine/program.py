@@ -15,6 +15,13 @@ from ofjax.engine.counters import counters
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.value import Place, Spec
 
+_COMPILER_OPTIONS: dict[str, Any] = {
+    # With excess precision, a fused program would skip roundings that separate ops make.
+    "xla_allow_excess_precision": False,
+    # Without this analysis, XLA copies most donated optimizer state before it updates it.
+    "xla_cpu_copy_insertion_use_region_analysis": True,
+}
+
 
 class Entry(NamedTuple):
     """One recorded call, over numbered slots."""
@@ -133,5 +140,4 @@ def _compile(function: Any, layouts: list[tuple], donated: range, place: Place) 
     lowered = jitted.lower(*arguments)
     counters.compiles += 1
     with disk_cache.repairing(function.__name__):
-        # With excess precision, a fused program would skip roundings that separate ops make.
-        return lowered.compile({"xla_allow_excess_precision": False})
+        return lowered.compile(_COMPILER_OPTIONS)

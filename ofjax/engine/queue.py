@@ -23,9 +23,8 @@ from ofjax.engine.value import CPU, Place, Scalar, Value
 # Any thread may flush any queue, so recording and flushing both hold this.
 LOCK = threading.RLock()
 
-# Below this size, copying a NumPy input at each launch is cheaper than one `device_put`.
-_RESIDENT_BYTES = 2**20
-
+# A launch copies each NumPy input. One that outlives a second launch is moved for good.
+_copied_once: weakref.WeakSet[Value] = weakref.WeakSet()
 _unfinished: weakref.WeakKeyDictionary[Queue, None] = weakref.WeakKeyDictionary()
 _forced_executor: Executor | None = None
 
@@ -36,26 +35,28 @@ class PendingCheck:
 
     Attributes:
         fault: Two int64s: the number of the first check that failed, or -1, and the bad element.
-        clear: Whether there is no fault.
         complaints: For each check, what makes its exception from the bad element.
+        clear: Whether there is no fault, once a guard has asked.
         suspect: The slots that depend on checked data.
         restored: Those among them that fall back to an earlier value if a check fails.
+        spoiled: Once the queue has run, the values of the other suspect slots.
     """
 
     fault: Value
-    clear: Value
     complaints: list[Callable[[int], Exception]]
+    clear: Value | None = None
     suspect: set[int] = field(default_factory=set)
     restored: set[int] = field(default_factory=set)
-    spoiled: weakref.WeakSet[Value] = field(default_factory=weakref.WeakSet)
+    spoiled: Sequence[weakref.ref[Value]] = ()
 
     def settle(self) -> None:
         """Wait for the outcome. On a fault, fail the values that it spoiled, and raise."""
         number, culprit = self.fault.to_numpy().tolist()
         if number >= 0:
             error = self.complaints[number](culprit)
-            for value in self.spoiled:
-                value.data = error
+            for reference in self.spoiled:
+                if (value := reference()) is not None:
+                    value.data = error
             raise error
 
 
@@ -98,9 +99,11 @@ class Queue:
                 slots.append(operand)
             else:
                 sources.append(operand.slot if operand.queue is self else self.slot_of(operand))
-        targets = range(len(slots), len(slots) + len(kernel.outputs))
-        slots += [None] * len(targets)
-        results = [Value(spec, None, self, slot) for spec, slot in zip(kernel.outputs, targets)]
+        results = []
+        for spec in kernel.outputs:
+            results.append(Value(spec, None, self, len(slots)))
+            slots.append(None)
+        targets = range(len(slots) - len(results), len(slots))
         self._results += map(weakref.ref, results)
         self.entries.append(Entry(kernel, sources, targets))
         self._signature += (kernel.serial, targets.start, *sources)
@@ -114,19 +117,21 @@ class Queue:
             return value.slot
         slot = self.inputs.get(value)
         if slot is None:
-            data = self._fetch(value)
+            data = value.data
+            if data is None or isinstance(data, Exception) or value.spec.place != self.place:
+                data = self._fetch(value)
             slot = self.inputs[value] = len(self.slots)
             self.slots.append(data)
         return slot
 
     def _fetch(self, value: Value) -> Any:
-        """An input's array, in memory that this queue's programs can read."""
+        """Compute an input, and bring it to this queue's place."""
         data = value.computed()
-        if value.spec.place != self.place:
-            if self.place == CPU:
-                return np.asarray(data)
-            return jax.device_put(data, runtime.jax_device(self.place))
-        return data
+        if value.spec.place == self.place:
+            return data
+        if self.place == CPU:
+            return np.asarray(data)
+        return jax.device_put(data, runtime.jax_device(self.place))
 
     def note_write(self, new: Value, old: Value) -> None:
         """Say that the pending `new` takes the place of `old`.
@@ -155,26 +160,33 @@ class Queue:
     def _seal(self) -> Job:
         self._outputs = [value for result in self._results if (value := result()) is not None]
         # An input that does not outlive this queue's hold on it is dead, and can be donated.
-        inputs = [(weakref.ref(value), slot) for value, slot in self.inputs.items()]
+        inputs = list(zip(map(weakref.ref, self.inputs), self.inputs.values()))
         self.inputs.clear()
-        self.inputs = {value: slot for held, slot in inputs if (value := held()) is not None}
-        self.sealed = True
+        self.sealed, dead = True, []
+        for reference, slot in inputs:
+            if (value := reference()) is None:
+                dead.append(slot)
+            else:
+                self.inputs[value] = slot
         return Job(
             self.entries,
             self.slots,
             outputs=tuple([value.slot for value in self._outputs]),
             kept=list(self.inputs.values()),
-            dead=tuple([slot for held, slot in inputs if held() is None]),
+            dead=tuple(dead),
             replaced=self._replaced,
             signature=tuple(self._signature),
             place=self.place,
         )
 
     def _move_inputs_to_xla(self) -> None:
-        """Spare later launches the copy of each large NumPy input that lives on."""
         for value in self.inputs:
-            if isinstance(value.data, np.ndarray) and value.data.nbytes >= _RESIDENT_BYTES:
-                value.data = jax.device_put(value.data, runtime.jax_device(value.spec.place or CPU))
+            if isinstance(value.data, np.ndarray):
+                if value in _copied_once:
+                    value.data = jax.device_put(
+                        value.data, runtime.jax_device(value.spec.place or CPU)
+                    )
+                _copied_once.add(value)
 
     def _publish(self, job: Job) -> None:
         """Hand the results to their values and let go of everything; then raise any failure."""
@@ -188,7 +200,7 @@ class Queue:
             value.data, value.queue = data, None
         if (check := self.check) is not None:
             spoiled = check.suspect - check.restored
-            check.spoiled.update(value for value in self._outputs if value.slot in spoiled)
+            check.spoiled = [weakref.ref(value) for value in self._outputs if value.slot in spoiled]
         self.entries, self.slots, self.inputs, self._outputs, self._job = [], [], {}, [], None
         _unfinished.pop(self, None)
         if failure is not None:

@@ -11,6 +11,9 @@ from ofjax.engine.value import Place
 
 # Scoping this flag silently truncates int64, and breaks under a user's own jax.jit.
 jax.config.update("jax_enable_x64", True)
+# On the CPU, Python and XLA share the cores, so handing a launch to another thread overlaps
+# little and costs about 0.1 ms. Run in place, a launch also raises its own errors.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 _starting_process: int | None = None
 

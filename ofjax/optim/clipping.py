@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from ofjax._tensor import Tensor
 from ofjax.core.dispatch import run, value_of
 from ofjax.core.grad_mode import no_grad
-from ofjax.core.mutation import write
+from ofjax.core.mutation import write_all
 from ofjax.core.tensor_base import wrap
 from ofjax.functions.creation import zeros
 from ofjax_ops import optim as ops
@@ -42,8 +42,7 @@ def clip_grad_norm_(
     norm = wrap(total)
     if error_if_nonfinite and not math.isfinite(norm.item()):
         raise RuntimeError(f"the norm of order {norm_type} of the gradients is {norm.item()}")
-    for grad, value in zip(grads, clipped):
-        write(grad, value)
+    write_all(zip(grads, clipped))
     return norm
 
 

@@ -12,7 +12,7 @@ from ofjax._tensor import Tensor
 from ofjax.core.capture import fresh
 from ofjax.core.dispatch import run, value_of
 from ofjax.core.grad_mode import enable_grad
-from ofjax.core.mutation import write
+from ofjax.core.mutation import write_all
 from ofjax.core.recorder import cut
 from ofjax.core.tensor_base import wrap
 from ofjax.engine.value import Value, Zeros
@@ -110,7 +110,10 @@ class Optimizer:
         raise NotImplementedError(f"{type(self).__name__} does not define step")
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Update each parameter that has a gradient, after calling `closure`. Returns its result."""
+        """Update each parameter that has a gradient.
+
+        A `closure` is called first, to compute the gradients, and its result is returned.
+        """
         result = None if closure is None else enable_grad()(closure)()
         self._update()
         cut(ends_step=True)
@@ -138,8 +141,7 @@ class Optimizer:
                 }
                 results = run(ops.update, *values, *data, **static, **rule.static)
                 writes += zip([t for param, _, *state in rows for t in (param, *state)], results)
-        for tensor, value in writes:
-            write(tensor, value)
+        write_all(writes)
 
     def _hyperparameters(self, group: ParamGroup) -> tuple[float, ...]:
         return self._rule(group).data

@@ -39,8 +39,8 @@ def _class_loss(
     reduction: str,
     smoothing: float = 0.0,
 ) -> Tensor:
-    axis = _class_axis(name, input, weight)
-    classes, shape = input._shape[axis], input._shape[:axis] + input._shape[axis + 1 :]
+    axis, scores = _class_axis(name, input, weight), input._shape
+    classes, shape = scores[axis], scores[:axis] + scores[axis + 1 :]
     if target._shape == (*shape, 1) and input.ndim == 2:  # OneFlow takes a column of labels too.
         input, shape = input.unsqueeze(2), target._shape
     if target._shape != shape:
