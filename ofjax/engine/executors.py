@@ -6,6 +6,7 @@ repeat counts and static costs alone, never on a clock or on the disk cache.
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ MAX_OPS = 8192
 # and may repeat only by chance, so it waits longer.
 _SIGHTINGS_TO_FUSE = 2
 _SIGHTINGS_TO_FUSE_FULL_QUEUE = 32
+_SIGHTINGS_AFTER_A_FAILURE = 100
 
 # Static costs, in the microseconds of `Kernel.numpy_cost`.
 _LAUNCH_COST = 60
@@ -51,6 +53,8 @@ class Job:
         kept: The input slots that someone still refers to. The others are `dead`.
         replaced: For an output that was written over an input, that input.
         signature: The kernels and their wiring, which say what the entries compute.
+        started: Whether some entries have run, so that the signature no longer holds.
+        fused: Whether it ran as one program.
     """
 
     entries: Sequence[Entry]
@@ -64,6 +68,14 @@ class Job:
     started: bool = False
     fused: bool = False
 
+    def key(self) -> tuple:
+        """What two jobs must share to be run by one program."""
+        return self.signature, self.outputs, self.dead
+
+    def fingerprint(self) -> int:
+        """A hash of the key, which is made of ints and so hashes alike in every run."""
+        return hash(self.key())
+
 
 def run(job: Job, executor: Executor | None) -> None:
     """Run a job in the given way, or in the best one. An interrupted job may be run again."""
@@ -73,14 +85,17 @@ def run(job: Job, executor: Executor | None) -> None:
         try:
             if _run_fused(job, forced=executor == "fused"):
                 return
-        except Exception:
+        except Exception as error:
             # Op by op, a failure reaches only the values that depend on it.
+            message = f"a queue failed as one program, and runs op by op instead: {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+            _sightings.put(job.fingerprint(), -_SIGHTINGS_AFTER_A_FAILURE)
             executor = None
     _run_stepwise(job, executor)
 
 
 def _run_fused(job: Job, forced: bool) -> bool:
-    key = (job.signature, job.outputs, job.dead)
+    key = job.key()
     program = _fused_programs.get(key)
     if program is not None:
         counters.cache_hits += 1
@@ -99,7 +114,7 @@ def _run_fused(job: Job, forced: bool) -> bool:
 
 
 def _has_repeated(job: Job) -> bool:
-    fingerprint = hash((job.signature, job.outputs, job.dead))
+    fingerprint = job.fingerprint()
     sightings = (_sightings.get(fingerprint) or 0) + 1
     _sightings.put(fingerprint, sightings)
     is_full = len(job.entries) >= MAX_OPS

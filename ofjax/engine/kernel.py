@@ -95,7 +95,9 @@ class PointwiseKernel(Kernel):
         physical_shape = self.outputs[0].physical_shape
 
         def on_arrays(*arrays: jax.Array) -> list[jax.Array]:
+            # The trace at shape () did not show that the function can broadcast.
             aligned = [rearrange(array, spec.order, order) for array, spec in zip(arrays, inputs)]
+            aligned = [jnp.broadcast_to(a, physical_shape) if a.ndim else a for a in aligned]
             return [jnp.broadcast_to(result, physical_shape) for result in function(*aligned)]
 
         super().__init__(name, on_arrays, inputs, place)

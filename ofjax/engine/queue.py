@@ -196,7 +196,8 @@ class Queue:
             if isinstance(data, Exception):
                 failure = failure or data
                 if value.slot in job.replaced:
-                    data = np.array(job.slots[job.replaced[value.slot]])
+                    with contextlib.suppress(RuntimeError):  # XLA may have used it up.
+                        data = np.array(job.slots[job.replaced[value.slot]])
             value.data, value.queue = data, None
         if (check := self.check) is not None:
             spoiled = check.suspect - check.restored

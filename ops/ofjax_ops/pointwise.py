@@ -15,7 +15,7 @@ neg = _arithmetic(jnp.negative)
 fmod = _arithmetic(jnp.fmod)
 maximum = _arithmetic(jnp.maximum)
 minimum = _arithmetic(jnp.minimum)
-div = _floating(lax.div)
+div = _floating(jnp.divide)
 exp = _floating(lax.exp)
 expm1 = _floating(lax.expm1)
 log = _floating(lax.log)
@@ -95,7 +95,7 @@ def divide_rounding(x: Array, y: Array, *, to_zero: bool) -> Array:
     """The quotient, rounded towards zero or down."""
     x, y = lax.stop_gradient(x), lax.stop_gradient(y)
     if to_zero:
-        return jnp.trunc(x / y) if _is_floating(x) else lax.div(*jnp.broadcast_arrays(x, y))
+        return jnp.trunc(x / y) if _is_floating(x) else lax.div(x, y)
     return jnp.where(y == 0, x / y, x // y) if _is_floating(x) else x // y
 
 

@@ -1,0 +1,27 @@
+"""Set-up for the tests, and for the examples in docstrings and in the manual."""
+
+import jax
+import numpy as np
+import pytest
+
+import oneflow as flow
+
+# Thousands of programs that run once would only fill the user's disk cache.
+jax.config.update("jax_enable_compilation_cache", False)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--samples", type=int, default=1, help="multiply the op rows that are sampled")
+
+
+@pytest.fixture(autouse=True)
+def _seeded(doctest_namespace):
+    flow.engine.synchronize()
+    flow.manual_seed(0)
+    doctest_namespace.update(flow=flow, nn=flow.nn, F=flow.nn.functional, np=np)
+
+
+@pytest.fixture(params=["numpy", "op_by_op", "fused"])
+def executor(request):
+    with flow.engine.use_executor(request.param):
+        yield request.param

@@ -1,0 +1,163 @@
+"""A row of a table, and the calls that are sampled from it."""
+
+import functools
+import random
+import zlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+OMITTED = object()
+
+
+@dataclass(frozen=True)
+class Array:
+    """A tensor argument, drawn from `[low, high)` unless it has `values`."""
+
+    shape: tuple
+    dtype: str
+    low: float = -2
+    high: float = 2
+    values: Any = None
+    requires_grad: bool = True
+
+    def draw(self, rng):
+        if self.values is not None:
+            return np.array(self.values, "float64" if "float" in self.dtype else self.dtype)
+        if "float" in self.dtype:
+            return rng.uniform(self.low, self.high, self.shape)
+        if self.dtype == "bool":
+            return np.asarray(rng.random(self.shape) < 0.5)
+        low = max(self.low, 0) if self.dtype == "uint8" else self.low
+        return rng.integers(low, self.high, self.shape).astype(self.dtype)
+
+    def __repr__(self):
+        return f"{self.dtype}{list(self.shape) if self.values is None else self.values}"
+
+
+@dataclass(frozen=True)
+class Like:
+    position: int
+    changes: dict
+
+
+@dataclass(frozen=True)
+class DType:
+    """A dtype argument, by name."""
+
+    name: str
+
+
+def typed(dtypes, *shapes, **options):
+    """A tensor of each of the space-separated dtypes, in each shape."""
+    return [Array(shape, dtype, **options) for dtype in dtypes.split() for shape in shapes]
+
+
+floats = functools.partial(typed, "float32")
+ints = functools.partial(typed, "int64")
+bools = functools.partial(typed, "bool")
+
+
+def tensors(*contents, dtype="float32"):
+    """A tensor with exactly these elements, for each of the nested lists."""
+    return [Array(np.shape(values), dtype, values=values) for values in contents]
+
+
+def like(position=0, **changes):
+    """Another draw like that of an earlier positional argument."""
+    return [Like(position, changes)]
+
+
+class Case:
+    """An op, with a list of choices for each argument. Anything but a list is the only choice.
+
+    The op is a dotted name under the framework, or a function that takes the framework first. Where
+    OneFlow differs from PyTorch, `reference` is such a function, and computes OneFlow's result.
+    `reads` marks an op that reads values, and so cannot be in a Graph.
+    """
+
+    error = None
+
+    def __init__(self, op, *args, name=None, reference=None, reads=False, tolerance=1, **kwargs):
+        self.op, self.name, self.reference = op, name or op, reference or op
+        self.reads, self.tolerance = reads, tolerance
+        self._choices = {**dict(enumerate(args)), **kwargs}
+
+    def sample(self, count, salt):
+        """Up to `count` calls, in which each choice of each argument comes up in its turn."""
+        rng = random.Random(f"{self.name} {salt}")
+        columns = {}
+        for key, choices in self._choices.items():
+            choices = choices if isinstance(choices, list) else [choices]
+            columns[key] = [c for _ in range(count) for c in rng.sample(choices, len(choices))]
+        calls = {}
+        for row in range(count):
+            chosen = {}
+            for key, column in columns.items():
+                choice = column[row]
+                if isinstance(choice, Like):
+                    choice = replace(chosen[choice.position], **choice.changes)
+                if choice is not OMITTED:
+                    chosen[key] = choice
+            call = Call(self, chosen)
+            calls[str(call)] = call
+        return list(calls.values())
+
+    def width(self):
+        """How many calls it takes for every choice to come up."""
+        return max([len(c) for c in self._choices.values() if isinstance(c, list)], default=1)
+
+
+class Refused(Case):
+    """Arguments that must raise this error, with a message that matches the pattern."""
+
+    def __init__(self, error, pattern, op, *args, **kwargs):
+        super().__init__(op, *args, **kwargs)
+        self.error, self.pattern = error, pattern
+
+
+def functional(name, *args, **kwargs):
+    """A `Case` for a name in `nn.functional`."""
+    return Case(f"nn.functional.{name}", *args, **kwargs)
+
+
+def refused(error, pattern, name, *args, **kwargs):
+    """A `Refused` for a name in `nn.functional`."""
+    return Refused(error, pattern, f"nn.functional.{name}", *args, **kwargs)
+
+
+@dataclass
+class Call:
+    """One sample. Its text is the test's id, and seeds its data."""
+
+    case: Case
+    arguments: dict
+
+    def __str__(self):
+        texts = [f"{k}={v!r}" if isinstance(k, str) else repr(v) for k, v in self.arguments.items()]
+        return f"{self.case.name}({','.join(texts)})".replace(" ", "")
+
+    def arrays(self):
+        """Each tensor argument, with its data."""
+        rng = np.random.default_rng(zlib.crc32(str(self).encode()))
+        groups = [v if isinstance(v, tuple) else (v,) for v in self.arguments.values()]
+        return [(a, a.draw(rng)) for group in groups for a in group if isinstance(a, Array)]
+
+    def run(self, op, flow, tensors):
+        """Call `op` in a framework, with these tensors for the arrays."""
+        remaining = iter(tensors)
+
+        def build(value):
+            if isinstance(value, tuple):
+                return tuple(map(build, value))
+            if isinstance(value, DType):
+                return getattr(flow, value.name)
+            return next(remaining) if isinstance(value, Array) else value
+
+        built = {key: build(value) for key, value in self.arguments.items()}
+        args = [value for key, value in built.items() if isinstance(key, int)]
+        kwargs = {key: value for key, value in built.items() if isinstance(key, str)}
+        if callable(op):
+            return op(flow, *args, **kwargs)
+        return functools.reduce(getattr, op.split("."), flow)(*args, **kwargs)

@@ -1,0 +1,120 @@
+from harness import OMITTED, Case, DType, Refused, floats, ints, typed
+
+CUBE = typed("float32 int64 bool", (2, 3, 4))
+DTYPES = [OMITTED, *map(DType, ["float64", "int32", "bfloat16"])]
+(MATRIX,), (ROW,), (NOTHING,), (INDICES,) = (
+    floats((2, 3)),
+    floats((1, 3)),
+    floats((0,)),
+    ints((2, 3)),
+)
+
+# Chains of views, each of which is read, written through, and asked for its geometry.
+CHAINS = {
+    "transposed": lambda x: x.transpose(0, 2),
+    "rotated twice": lambda x: x.permute(1, 2, 0).permute(1, 2, 0),
+    "slice of a slice": lambda x: x[:, :, 1:][:, :, ::2][:, :, 1:],
+    "split after a permute": lambda x: x.permute(2, 0, 1).view(2, 2, 6)[1],
+    "row of an expansion": lambda x: x[:, 1].expand(3, 2, 4)[2],
+    "flat and strided": lambda x: x.view(-1).view(4, 6).view(-1)[3::5],
+    "detached": lambda x: x[1].detach()[:, 1:3],
+}
+
+
+def through(chain):
+    def write(flow, x, factor):
+        view = chain(x)
+        view.mul_(factor.detach() if not view.requires_grad else factor)
+        return view, x * 1, view.stride(), view.storage_offset(), view.is_contiguous()
+
+    return write
+
+
+CASES = [
+    *[
+        Case(through(chain), floats((2, 3, 4)), floats(()), name=name)
+        for name, chain in CHAINS.items()
+    ],
+    *[Case(f"Tensor.{n}", CUBE, [(24,), (-1, 4), (4, 1, -1, 2)]) for n in ("view", "reshape")],
+    Case("reshape", floats((0, 3)), [(3, 0), (-1, 3)]),
+    Case(lambda flow, x: x.t().reshape(-1), floats((2, 3), (1, 3)), name="reshape that may copy"),
+    Case(lambda flow, x: x.t().contiguous(), floats((2, 3), (1, 3)), name="contiguous"),
+    Case("flatten", CUBE + floats((2, 0, 4)), start_dim=[OMITTED, 1], end_dim=[OMITTED, 1]),
+    Case("flatten", floats(())),
+    Case("squeeze", floats((1, 3, 1), (2, 1, 1), ()), [OMITTED, 0, -1]),
+    Case("unsqueeze", CUBE + floats(()), [0, -1]),
+    Case("permute", CUBE, [(2, 0, 1), (0, -1, 1)]),
+    Case("transpose", CUBE, [0, -1], [1, 0]),
+    Case("t", floats((), (3,), (2, 3))),
+    Case("Tensor.expand", floats((1, 3), (2, 1)), [(2, 3), (4, -1, 3), (0, 2, -1)]),
+    *[
+        Case(f"Tensor.{n}_as", floats((1, 3)), floats((1, 1, 3)))
+        for n in ("view", "reshape", "expand")
+    ],
+    Case("broadcast_tensors", floats((2, 1)), floats((3,), ())),
+    Case("select", CUBE, [0, -1], [0, -1]),
+    Case("narrow", CUBE, [1, -1], [0, 1, -2], [0, 2]),
+    Case("unbind", CUBE, [OMITTED, -1]),
+    Case("split", CUBE, [1, 3, 9, (1, 0, 3)], -1),
+    Case("chunk", CUBE + floats((2, 0, 5)), [1, 2, 3, 5], [1, -1]),
+    Case("cat", [(MATRIX, MATRIX), (MATRIX, INDICES, NOTHING), (MATRIX,), (NOTHING,)], [0, -1]),
+    Case("cat", (MATRIX, ROW)),
+    Case("stack", [(MATRIX, MATRIX), (MATRIX, INDICES), (*floats(()),)], [0, -1]),
+    Case("tile", CUBE, [(2,), (2, 1, 2, 1), (0, 2)]),
+    Case("Tensor.repeat", CUBE, [(1, 2, 1), (2, 1, 1, 2)]),
+    Case("flip", CUBE, [(0,), (-1, 1), ()]),
+    Case("roll", CUBE, [1, -5], [OMITTED, 1]),
+    Case("roll", CUBE, (1, -1), (0, 2)),
+    *[Case(name, CUBE, [OMITTED, 1, -1]) for name in ("tril", "triu")],
+    Case("nn.functional.pad", CUBE[:2], [(1, 2), (0, 1, -1, 2)], value=[OMITTED, 3]),
+    Case(
+        "nn.functional.pad",
+        floats((2, 2, 3, 4)),
+        [(1, 2, 2, 0), (3, 0, 1, 1)],
+        ["reflect", "replicate", "circular"],
+    ),
+    # New tensors.
+    *[Case(name, [(), (0,), (2, 3), 4], dtype=DTYPES) for name in ("zeros", "ones")],
+    Case("full", (2,), [1, 1.5, True], dtype=DTYPES),
+    *[Case(name, CUBE, dtype=DTYPES) for name in ("zeros_like", "ones_like")],
+    Case("full_like", CUBE, 2.5),
+    *[Case(f"Tensor.{name}", CUBE, (2, 1), dtype=DTYPES) for name in ("new_zeros", "new_ones")],
+    Case("Tensor.new_tensor", CUBE, (1, 2.5)),
+    Case("tensor", [1, 1.5, True, (), (1, 2.5), ((True,), (2,)), (2**40,)], dtype=DTYPES[:2]),
+    Case("arange", [0, 5, 2.5]),
+    Case("arange", [0, 1.5], [7, 8], [2, 0.7], dtype=DTYPES[:2]),
+    Case("arange", 5, -2, -3),
+    Case("linspace", [0, -1.5], 2, [0, 1, 5]),
+    Case("eye", 3, [OMITTED, 2], dtype=DTYPES),
+    # Bad input.
+    Refused(
+        RuntimeError,
+        r"invalid for input of size 24",
+        "Tensor.view",
+        CUBE[0],
+        [(5, 5), (-1, -1), (-1, 5)],
+    ),
+    Refused(
+        RuntimeError, "reshape", lambda flow, x: x.t().view(6), MATRIX, name="view of a transpose"
+    ),
+    Refused(
+        RuntimeError,
+        "clone",
+        lambda flow, x: x.expand(2, 3).add_(1),
+        ROW,
+        name="write to an expansion",
+    ),
+    Refused(RuntimeError, r"\(2, 3\) to \(4, 3\)", "Tensor.expand", MATRIX, (4, 3)),
+    Refused(RuntimeError, r"\(0, 0\)", "permute", MATRIX, (0, 0)),
+    Refused(IndexError, "but got 3", "unsqueeze", MATRIX, 3),
+    Refused(RuntimeError, "do not fit", "narrow", MATRIX, 1, 2, 2),
+    Refused(RuntimeError, "cannot split", "split", MATRIX, [(1, 1), 0], 1),
+    Refused(RuntimeError, r"\(2, 3\) and \(1, 3\)", "cat", (MATRIX, ROW), 1),
+    Refused(RuntimeError, r"\(2, 3\) and \(1, 3\)", "stack", (MATRIX, ROW)),
+    Refused(RuntimeError, "at least one", "cat", ()),
+    Refused(RuntimeError, "too much", "nn.functional.pad", MATRIX, (3, 0), "reflect"),
+    Refused(RuntimeError, "negative", "zeros", (2, -1)),
+    Refused(TypeError, "integers", "ones", 2.5),
+    Refused(TypeError, "real numbers", "tensor", ["text", None, (2**70,)]),
+    Refused(RuntimeError, "from 0 to 5 in steps of", "arange", 0, 5, [0, -1]),
+]

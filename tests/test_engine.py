@@ -1,0 +1,304 @@
+"""When work runs, and in which way."""
+
+import gc
+import multiprocessing
+import os
+import threading
+
+import jax
+import numpy as np
+import pytest
+
+import oneflow as flow
+from ofjax.core import recorder
+from ofjax.core.dispatch import dispatch
+from ofjax.engine import executors
+from ofjax.engine.lru import LruCache
+from ofjax_ops.declaration import op
+from support import Spent, assert_close, batch, classifier, train_step
+
+F = flow.nn.functional
+
+
+def plain(model, optimizer, step):
+    train_step(model, optimizer, *batch(step)).item()
+
+
+def read_before_backward(model, optimizer, step):
+    x, y = batch(step)
+    optimizer.zero_grad(set_to_none=True)
+    loss = F.cross_entropy(model(x), y)
+    loss.item()
+    loss.backward()
+    optimizer.step()
+
+
+def with_changing_numbers(model, optimizer, step, data=np.ones((40, 6), "f4")):  # noqa: B008
+    optimizer.param_groups[0]["lr"] = 0.1 / (step + 1)
+    x = F.dropout(flow.tensor(data)[step : step + 8] * (1.0 + step), 0.1)
+    model(x)[:, step % 3].sum().backward()
+    flow.nn.utils.clip_grad_norm_(model.parameters(), 1.0 + step)
+    optimizer.step()
+    optimizer.zero_grad()
+
+
+def without_an_optimizer(model, optimizer, step):
+    x, y = batch(step)
+    F.cross_entropy(model(x), y).backward()
+    with flow.no_grad():
+        for parameter in model.parameters():
+            parameter -= 0.1 * parameter.grad
+            parameter.grad.zero_()
+
+
+def with_labels_made_by_ops(model, optimizer, step):
+    x, y = batch(step)
+    train_step(model, optimizer, x, (y + 1) % 3)
+
+
+@pytest.mark.parametrize(
+    "loop, programs",
+    [
+        (plain, 1),
+        (with_changing_numbers, 1),
+        (without_an_optimizer, 1),
+        (with_labels_made_by_ops, 1),
+        (read_before_backward, 2),
+    ],
+)
+def test_a_steady_loop_compiles_nothing_and_launches_at_most_two_programs(loop, programs):
+    model = classifier()
+    optimizer = flow.optim.AdamW(model.parameters())
+    for step in range(5):
+        loop(model, optimizer, step)
+    with Spent() as spent:
+        for step in range(5, 15):
+            loop(model, optimizer, step)
+    assert (spent.compiles, spent.traces) == (0, 0)
+    assert spent.launches == spent.cache_hits == 10 * programs
+    assert (spent.numpy_ops, spent.op_by_op_ops) == (0, 0)
+
+
+def test_a_step_donates_its_parameters_and_optimizer_state():
+    model = classifier()
+    optimizer = flow.optim.Adam(model.parameters())
+    for step in range(4):
+        plain(model, optimizer, step)
+    weight = model[0].weight
+    buffer = weight._storage.value.data
+    address = buffer.unsafe_buffer_pointer()
+    with Spent() as spent:
+        plain(model, optimizer, 4)
+    assert spent.donated_buffers >= 3 * len(list(model.parameters()))
+    assert buffer.is_deleted()
+    assert weight._storage.value.data.unsafe_buffer_pointer() == address
+
+
+def test_a_value_that_is_still_referred_to_is_not_donated():
+    model = classifier()
+    optimizer = flow.optim.SGD(model.parameters(), lr=0.1)
+    kept = []
+    for step in range(6):
+        kept.append((model[0].weight.detach().clone(), model[0].weight.tolist()))
+        plain(model, optimizer, step)
+    assert [copy.tolist() for copy, _ in kept] == [values for _, values in kept]
+
+
+def test_a_step_leaves_no_cycles_for_the_collector():
+    model = classifier()
+    optimizer = flow.optim.Adam(model.parameters())
+    for step in range(4):
+        with_changing_numbers(model, optimizer, step)
+    gc.collect()
+    gc.disable()
+    try:
+        with_changing_numbers(model, optimizer, 4)
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
+
+
+def test_the_executors_train_alike():
+    def train(way):
+        model = classifier()
+        optimizer = flow.optim.Adam(model.parameters(), lr=0.01, eps=1e-4)
+        with flow.engine.use_executor(way), Spent() as spent:
+            losses = [train_step(model, optimizer, *batch(step)).item() for step in range(4)]
+        assert (
+            getattr(spent, f"{way}_ops") == spent.numpy_ops + spent.op_by_op_ops + spent.fused_ops
+        )
+        return losses
+
+    assert_close(train("op_by_op"), train("numpy"))
+    assert_close(train("fused"), train("numpy"))
+
+
+def test_new_shapes_compile_nothing_and_pointwise_ops_are_traced_once():
+    (flow.tensor([1.0]) * 2).tanh().tolist()
+    with Spent() as spent:
+        for length in range(2, 30):
+            assert_close((flow.tensor([1.0] * length) * 2).tanh(), [np.tanh(2)] * length)
+    assert (spent.compiles, spent.traces, spent.numpy_ops) == (0, 0, 56)
+
+
+def test_work_that_is_cheaper_than_a_launch_is_never_compiled():
+    x = flow.tensor([1.0, 2.0])
+    with Spent() as spent:
+        assert [(x + i).sum().item() for i in range(5)] == [3, 5, 7, 9, 11]
+    assert spent.launches == 0
+
+
+def test_work_whose_result_was_dropped_never_runs():
+    x = flow.tensor([1.0])
+    with Spent() as spent:
+        x.exp().exp()
+        assert (x + 1).item() == 2
+    assert spent.numpy_ops == 1
+
+
+def test_many_writes_into_a_large_tensor_run_in_place_in_xla():
+    table = flow.zeros(300, 4000)
+    with Spent() as spent:
+        for row in range(300):
+            table[row] = row
+        assert table[:, -1].tolist() == list(range(300))
+    assert spent.compiles <= 2
+    assert spent.donated_buffers >= 299
+
+
+def test_an_op_that_numpy_cannot_evaluate_runs_in_xla():
+    with Spent() as spent:
+        assert_close(dispatch(needs_xla, flow.tensor([0.0, 1.0])), [1, 0.4657596])
+    assert spent.op_by_op_ops == 1
+
+
+def test_a_queue_is_cut_at_the_cap_on_ops(monkeypatch):
+    monkeypatch.setattr(recorder, "MAX_OPS", 10)
+    x = flow.tensor(0)
+    with Spent() as spent:
+        for _ in range(25):
+            x = x + 1
+    assert spent.numpy_ops + spent.fused_ops == 20
+    assert x.item() == 25
+
+
+def test_a_queue_is_cut_at_the_cap_on_bytes(monkeypatch):
+    monkeypatch.setattr(recorder, "MAX_HOST_BYTES", 10_000)
+    total = flow.tensor(0.0)
+    with Spent() as spent:
+        for _ in range(4):
+            total = total + flow.tensor(np.ones(1000, "f4")).sum()
+    assert spent.numpy_ops > 0
+    assert total.item() == 4000
+
+
+def test_the_program_cache_is_bounded(monkeypatch):
+    monkeypatch.setattr(executors, "_fused_programs", LruCache(2))
+    with flow.engine.use_executor("fused"), Spent() as spent:
+        for length in (1, 2, 1, 3, 1, 2):
+            flow.zeros(length).tolist()
+    assert (spent.compiles, spent.cache_hits) == (4, 2)
+
+
+def test_a_failed_compile_loses_nothing(monkeypatch):
+    def refuse(*args):
+        raise MemoryError("no room to compile")
+
+    monkeypatch.setattr(executors, "Program", refuse)
+    with flow.engine.use_executor("fused"), pytest.warns(RuntimeWarning, match="no room"):
+        assert flow.tensor([1.0] * 17).add_(1).sum().item() == 34
+
+
+def test_an_interrupted_flush_is_taken_up_again(monkeypatch):
+    real, calls = executors._run_on_numpy, []
+
+    def interrupt_the_second(*args):
+        calls.append(None)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return real(*args)
+
+    monkeypatch.setattr(executors, "_run_on_numpy", interrupt_the_second)
+    x = flow.tensor([1.0]).add_(1).mul_(3).add_(1)
+    with pytest.raises(KeyboardInterrupt):
+        x.item()
+    assert (x + 1).item() == 8
+
+
+def test_a_failed_op_fails_what_depends_on_it_and_undoes_its_writes(monkeypatch):
+    real = executors._run_on_numpy
+
+    def fail_exp(kernel, arguments):
+        if kernel.name == "exp":
+            raise MemoryError("no room for exp")
+        return real(kernel, arguments)
+
+    monkeypatch.setattr(executors, "_run_on_numpy", fail_exp)
+    weight, x = flow.tensor([1.0]), flow.tensor([2.0])
+    failed, unrelated = x.exp() + 1, x * 2
+    weight -= failed
+    for _ in range(2):
+        with pytest.raises(MemoryError, match="no room"):
+            failed.item()
+    assert (weight.item(), unrelated.item()) == (1, 4)
+
+
+@pytest.mark.filterwarnings("ignore:a queue failed")
+def test_running_out_of_memory_leaves_the_parameters_intact(executor):
+    weight = flow.ones(4) * 2
+    weight.tolist()
+    weight -= flow.rand(2**23, 2**23).softmax(0)[0, :4]
+    with pytest.raises((MemoryError, RuntimeError), match=r"(?i)memory|allocate"):
+        weight.tolist()
+    assert weight.tolist() == [2] * 4
+
+
+def test_threads_have_their_own_queues_and_can_read_each_others():
+    shared, results = flow.tensor([1.0]) + 1, {}
+
+    def work(number):
+        x = shared * number
+        for _ in range(200):
+            x = x + 1
+        results[number] = x
+
+    threads = [threading.Thread(target=work, args=(number,)) for number in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert [results[number].item() for number in range(4)] == [200, 202, 204, 206]
+
+
+@op()
+def needs_xla(x):
+    return jax.lax.bessel_i0e(x)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_computes_with_numpy_and_names_the_way_out():
+    with flow.engine.use_executor("fused"):
+        x = flow.arange(3.0) * 2
+    pending = x + 1
+    ours, theirs = multiprocessing.Pipe()
+
+    def child():
+        theirs.send([(pending * x).softmax(0).sum().item() for _ in range(3)])
+        try:
+            dispatch(needs_xla, x).tolist()
+        except RuntimeError as error:
+            theirs.send(str(error))
+
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    process.start()
+    assert ours.poll(60)
+    assert_close(ours.recv(), [1, 1, 1])
+    assert ours.poll(60)
+    assert "spawn" in ours.recv()
+    process.join()
+
+
+def test_an_unknown_executor_is_refused():
+    with pytest.raises(ValueError, match="'fast'"), flow.engine.use_executor("fast"):
+        pass

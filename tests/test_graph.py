@@ -1,0 +1,240 @@
+import collections
+import copy
+
+import pytest
+
+import oneflow as flow
+from ofjax.engine import executors
+from support import (
+    Spent,
+    Train,
+    as_graph,
+    assert_close,
+    assert_same_state,
+    batch,
+    classifier,
+    state_of,
+    train_step,
+)
+
+nn, F, optim = flow.nn, flow.nn.functional, flow.optim
+
+
+def cnn():
+    flow.manual_seed(1)
+    return nn.Sequential(
+        nn.Conv2d(2, 4, 3, stride=2, padding=1, bias=False),
+        nn.BatchNorm2d(4),
+        nn.ReLU(inplace=True),
+        nn.Conv2d(4, 4, 3, padding=1),
+        nn.MaxPool2d(2),
+        nn.Dropout(0.25),
+        nn.Flatten(),
+        nn.Linear(16, 3),
+    )
+
+
+def last_program():
+    return list(executors._fused_programs._entries.values())[-1]._executable
+
+
+@pytest.mark.parametrize("pieces", [1, 4])
+@pytest.mark.parametrize(
+    "kind, options", [(optim.SGD, {"momentum": 0.9}), (optim.AdamW, {"eps": 1e-3})]
+)
+def test_a_graph_trains_like_the_eager_loop(kind, options, pieces):
+    def start():
+        model = cnn()
+        group = {"params": model.parameters(), "clip_grad_max_norm": 0.5}
+        optimizer = kind([group], lr=0.05, weight_decay=0.1, **options)
+        schedule = optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 / (step + 1))
+        return model, optimizer, schedule
+
+    batches = [(flow.randn(8, 2, 8, 8), flow.randint(3, (8,))) for _ in range(3)]
+    model, optimizer, schedule = start()
+    expected = []
+    for x, y in batches:
+        for piece, labels in zip(x.chunk(pieces), y.chunk(pieces)):
+            loss = F.cross_entropy(model(piece), labels)
+            (loss / pieces).backward()
+            expected.append(loss.item())
+        optimizer.clip_grad()
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+
+    graph = Train(*start(), pieces)
+    assert_close(flow.cat([graph(x, y).reshape(pieces) for x, y in batches]), expected, 1e-4)
+    assert_same_state(graph.model, model, 1e-4)
+
+
+@pytest.mark.parametrize("pieces", [1, 4])
+def test_a_call_is_one_program_with_its_state_donated(pieces):
+    model = classifier()
+    graph = Train(model, optim.Adam(model.parameters()), pieces=pieces)
+    graph(*batch(0))
+    with Spent() as spent:
+        for step in range(3):
+            graph(*batch(step))
+    assert (spent.compiles, spent.traces, spent.launches, spent.fused_ops) == (0, 0, 3, 3)
+    assert spent.donated_buffers >= 3 * 3 * len(list(model.parameters()))
+    assert (" while(" in last_program().as_text()) == (pieces > 1)
+
+
+def test_accumulation_takes_no_more_memory_for_more_pieces():
+    def temporaries(pieces):
+        model = nn.Sequential(nn.Linear(6, 256), nn.Tanh(), nn.Linear(256, 3))
+        graph = Train(model, optim.SGD(model.parameters()), pieces=pieces)
+        graph(flow.ones(128 * pieces, 6), flow.zeros(128 * pieces, dtype=flow.int64))
+        return last_program().memory_analysis().temp_size_in_bytes
+
+    assert temporaries(16) < 1.05 * temporaries(2)
+
+
+def test_accumulation_joins_outputs_and_refuses_inputs_that_do_not_divide():
+    graph = as_graph(lambda x: (x.sum(), x.sum(0), x * 1))
+    graph.config.set_gradient_accumulation_steps(2)
+    outputs = graph(flow.arange(8).view(4, 2))
+    assert [o.tolist() for o in outputs] == [
+        [6, 22],
+        [2, 4, 10, 12],
+        [[0, 1], [2, 3], [4, 5], [6, 7]],
+    ]
+    for bad in flow.ones(3, 2), flow.tensor(1.0):
+        with pytest.raises(RuntimeError, match="2 equal pieces"):
+            graph(bad)
+    with pytest.raises(RuntimeError, match="after its first call"):
+        graph.config.set_gradient_accumulation_steps(4)
+
+
+def test_the_users_optimizer_schedule_and_gradients_stay_as_they_were():
+    layer = nn.Linear(1, 1, bias=False)
+    nn.init.zeros_(layer.weight)
+    optimizer = optim.SGD(layer.parameters(), lr=1, momentum=0.5)
+    schedule = optim.lr_scheduler.StepLR(optimizer, 1, 0.1)
+    layer(flow.ones(1)).backward()
+    optimizer.step()
+    schedule.step()
+
+    def build(x):
+        loss = layer(x).sum()
+        loss.backward()
+        return loss
+
+    graph = as_graph(build)
+    graph.add_optimizer(optimizer, lr_sch=schedule)
+    # As on OneFlow 0.9.0: the Graph starts without momentum, and at the schedule's step 0.
+    assert_close([graph(flow.ones(1)).item() for _ in range(3)], [-1, -2, -2.15])
+    assert (schedule.last_step, optimizer.state["step"], layer.weight.grad.item()) == (1, 1, 1)
+    assert optimizer.state[layer.weight]["momentum_buf"].item() == 1
+
+
+def test_several_optimizers_and_lr_scale():
+    model, expected = classifier(), classifier()
+    graph = Train(model, optim.SGD([{"params": model[0].parameters(), "lr_scale": 0.5}], lr=0.2))
+    graph.add_optimizer(optim.SGD(model[3].parameters(), lr=0.1))
+    by_hand = optim.SGD([*expected[0].parameters(), *expected[3].parameters()], lr=0.1)
+    for step in range(2):
+        graph(*batch(step))
+        train_step(expected, by_hand, *batch(step))
+    assert_same_state(model, expected)
+    assert model[1].weight.grad is None
+
+
+def test_eager_changes_reach_a_compiled_graph():
+    layer, shift = nn.Linear(1, 1, bias=False), flow.zeros(1)
+    graph, x = as_graph(lambda x: layer(x) + shift), flow.ones(1)
+    graph(x)
+    layer.load_state_dict({"weight": flow.tensor([[2.0]])})
+    shift += 10
+    assert graph(x).item() == 12
+    layer.weight.data = flow.tensor([[3.0]])
+    assert graph(x).item() == 13
+
+
+def test_writes_in_build_persist_and_reach_the_caller():
+    calls, seen = flow.zeros(2), nn.Module()
+
+    def build(x):
+        calls[1] += 1
+        seen.last = x * 2
+        return x.add_(flow.tensor([1.0]).mul_(2))
+
+    graph, x = as_graph(build), flow.zeros(3)
+    assert [graph(x[1:2]).item() for _ in range(2)] == [2, 4]
+    assert (calls.tolist(), x.tolist(), seen.last.item()) == ([0, 2], [0, 4, 0], 4)
+
+
+def test_inputs_and_outputs_nest():
+    Pair = collections.namedtuple("Pair", "low high")
+
+    def build(items, *, scale):
+        total = items["x"][0] + items["x"][1]
+        return {"z": Pair(total * scale, None), "a": [total, "text"]}
+
+    graph = as_graph(build)
+    for scale in (2, 3, 2.0):
+        result = graph({"x": (flow.tensor(1), flow.tensor(2))}, scale=scale)
+        assert list(result) == ["z", "a"]
+        assert repr(result["z"].low.item()) == repr(3 * scale)
+        assert (result["z"].high, result["a"][0].item(), result["a"][1]) == (None, 3, "text")
+
+
+def test_build_runs_once_for_each_signature_in_the_modes_of_the_first_call():
+    dropout, shapes = nn.Dropout(1.0), []
+    graph = as_graph(lambda x: shapes.append(len(x)) or dropout(x), dropout=dropout)
+    graph(flow.ones(1))
+    dropout.eval()
+    assert [graph(flow.ones(n)).sum().item() for n in (1, 2, 1, 2)] == [0] * 4
+    assert (shapes, dropout.training) == ([1, 2], False)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x, w: x.item(),
+        lambda x, w: bool(w > 0),
+        lambda x, w: x[x > 0],
+        lambda x, w: w.numpy(),
+    ],
+)
+def test_reading_in_build_is_refused_and_loses_nothing(read):
+    weight = flow.ones(1)
+    with pytest.raises(RuntimeError, match=r"cannot be read inside an nn\.Graph's build"):
+        as_graph(lambda x: read(x, weight.add_(1)))(flow.ones(1))
+    assert (weight + 1).item() == 2
+
+
+def test_a_failed_build_leaves_the_model_trainable():
+    model = cnn()
+    graph, before = Train(model, optim.SGD(model.parameters(), lr=0.1)), state_of(model)
+    x, twin = flow.randn(4, 2, 8, 8), copy.deepcopy(model)
+    with pytest.raises(RuntimeError, match=r"labels of shape \(4,\)"):
+        graph(x, flow.tensor([0]))
+    assert state_of(model) == before
+    flow.manual_seed(2)
+    graph(x, flow.tensor([0, 1, 2, 0]))
+    flow.manual_seed(2)
+    train_step(twin, optim.SGD(twin.parameters(), lr=0.1), x, flow.tensor([0, 1, 2, 0]))
+    assert_same_state(model, twin)
+
+
+def test_mistakes():
+    layer = nn.Linear(1, 1)
+    optimizer, graph = optim.SGD(layer.parameters()), as_graph(layer)
+
+    class Custom(optim.SGD):
+        def step(self):
+            pass
+
+    with pytest.raises(TypeError, match="Custom"):
+        graph.add_optimizer(Custom(layer.parameters()))
+    with pytest.raises(TypeError, match="ReduceLROnPlateau"):
+        graph.add_optimizer(optimizer, lr_sch=optim.lr_scheduler.ReduceLROnPlateau(optimizer))
+    with pytest.raises(TypeError, match="ndarray"):
+        graph(flow.ones(1).numpy())
+    graph.add_optimizer(optimizer)
+    with pytest.raises(RuntimeError, match=r"loss\.backward\(\)"):
+        graph(flow.ones(1))
+    with pytest.raises(RuntimeError, match="without an optimizer"):
+        as_graph(lambda x: layer(x).backward())(flow.ones(1))
