@@ -12,7 +12,7 @@ import numpy as np
 from ofjax.core import backward as tape_ops
 from ofjax.core import dtype as dtypes
 from ofjax.core.device import DeviceLike
-from ofjax.core.dispatch import read, value_of
+from ofjax.core.dispatch import read
 from ofjax.core.size import Size
 from ofjax.core.tensor_base import TensorBase, is_leaf, wrap
 from ofjax.functions import (
@@ -33,11 +33,13 @@ from ofjax.functions import (
 )
 from ofjax.functions import shape as shapes
 
-_OPERANDS = (TensorBase, builtins.int, builtins.float, np.generic, np.ndarray)
+_OPERANDS = (TensorBase, builtins.int, builtins.float, np.generic)
 
 
 def _operator(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
     def method(self: Tensor, other: Any) -> Tensor:
+        if isinstance(other, np.ndarray):
+            other = creation.tensor(other, device=self.device)
         return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
 
     return method
@@ -113,7 +115,6 @@ class Tensor(TensorBase):
         if id(self._storage) not in memo:
             memo[id(self._storage)] = wrap(self._storage.load())._storage
         result._storage, result._view = memo[id(self._storage)], self._view
-        result._grad = None if self._grad is None else wrap(value_of(self._grad))
         vars(result).update(copy.deepcopy(self._attributes(), memo))
         return result.requires_grad_(self.requires_grad)
 
@@ -418,9 +419,9 @@ class Tensor(TensorBase):
     mm = linalg.mm
 
     # Comparisons and selection.
-    def where(self, condition: Tensor, other: Any) -> Tensor:
-        """This tensor where the condition holds, and `other` elsewhere."""
-        return logic.where(condition, self, other)
+    def where(self, x: Any = None, y: Any = None) -> Any:
+        """`flow.where(self, x, y)`. For a floating tensor, PyTorch's `where(x, self, y)`."""
+        return logic.where(x, self, y) if self.is_floating_point() else logic.where(self, x, y)
 
     allclose = logic.allclose
     bitwise_and = logic.bitwise_and

@@ -1,6 +1,7 @@
 """JAX's GPUs, under OneFlow's name for them."""
 
-from ofjax.engine import runtime
+from ofjax.core import generator
+from ofjax.engine import queue, runtime
 
 
 def device_count() -> int:
@@ -11,3 +12,13 @@ def device_count() -> int:
 def is_available() -> bool:
     """Whether tensors can be put on "cuda"."""
     return device_count() > 0
+
+
+def manual_seed(seed: int) -> None:
+    """Seed the default generator, which all devices share, if there is a GPU to draw on."""
+    if is_available():
+        generator.manual_seed(seed)
+
+
+manual_seed_all = manual_seed
+synchronize = queue.synchronize

@@ -146,6 +146,18 @@ def test_grad_frees_only_what_it_walked_and_reports_unused_inputs():
     assert x.grad.item() == 4
 
 
+def test_a_parameter_may_be_overwritten_outside_no_grad():
+    layer = flow.nn.Linear(1, 2)
+    layer.weight.uniform_(3, 3)
+    layer.state_dict()["bias"].copy_(layer.weight[:, 0] * 2)
+    layer.bias[:1].normal_(1, 0)
+    assert (layer.bias.tolist(), layer.bias.is_leaf, layer.bias.requires_grad) == (
+        [1, 6],
+        True,
+        True,
+    )
+
+
 def twice(x):
     loss = (x * x).sum()
     loss.backward()
@@ -159,6 +171,7 @@ def twice(x):
         (lambda x: (x * 2).backward(), r"shape \(2,\)"),
         (lambda x: (x * 2).backward(flow.ones(3)), r"\(2,\).*\(3,\)"),
         (lambda x: x.detach().sum().backward(), "does not require grad"),
+        (lambda x: flow.no_grad()((x * 1).narrow)(0, 0, 1).mul_(3), "made under no_grad"),
         (lambda x: x.add_(1), "a leaf Tensor"),
         (lambda x: x[0].zero_(), "view of a leaf"),
         (lambda x: x.long().requires_grad_(), "floating point"),
@@ -232,6 +245,16 @@ def test_a_function_takes_numbers_and_has_second_derivatives_through_its_saved_o
     assert (slope.item(), x.grad.item()) == (3, 9)
     with pytest.raises(RuntimeError, match="second time"):
         y.backward()
+
+
+def test_a_function_that_returns_its_saved_input_has_its_second_derivative():
+    class Passes(flow.autograd.Function):
+        forward = staticmethod(lambda ctx, x: ctx.save_for_backward(x) or x)
+        backward = staticmethod(lambda ctx, grad: grad * ctx.saved_tensors[0])
+
+    x = leaf(1, 2)
+    flow.autograd.grad(Passes.apply(x).sum(), x, create_graph=True)[0].sum().backward()
+    assert x.grad.tolist() == [1, 1]
 
 
 def test_a_function_may_work_in_place():

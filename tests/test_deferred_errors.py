@@ -1,5 +1,7 @@
 """Bad indices whose values are not at hand: the error comes when the queue runs."""
 
+import threading
+
 import pytest
 
 import oneflow as flow
@@ -35,6 +37,19 @@ def test_the_first_of_several_bad_checks_is_reported():
     results = x[pending(1)], x[pending(7)], x[pending(8)]
     with pytest.raises(IndexError, match="Index 7"):
         results[2].tolist()
+    assert results[0].tolist() == [0]
+
+
+def test_the_error_waits_for_its_own_thread():
+    table, seen = flow.zeros(2), []
+    table[pending(9)] = 1.0
+    other = table + 1, flow.ones(1)
+    thread = threading.Thread(target=lambda: seen.append(other[1].item()))
+    thread.start()
+    thread.join()
+    with pytest.raises(IndexError, match="Index 9"):
+        table.tolist()
+    assert (seen, table.tolist()) == ([1], [0, 0])
 
 
 def test_only_the_writes_that_depend_on_a_bad_index_are_dropped():

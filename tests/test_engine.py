@@ -3,7 +3,9 @@
 import gc
 import multiprocessing
 import os
+import signal
 import threading
+import weakref
 
 import jax
 import numpy as np
@@ -15,7 +17,7 @@ from ofjax.core.dispatch import dispatch
 from ofjax.engine import executors
 from ofjax.engine.lru import LruCache
 from ofjax_ops.declaration import op
-from support import Spent, assert_close, batch, classifier, train_step
+from support import Spent, assert_close, assert_same_state, batch, classifier, train_step
 
 F = flow.nn.functional
 
@@ -223,6 +225,32 @@ def test_an_interrupted_flush_is_taken_up_again(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         x.item()
     assert (x + 1).item() == 8
+
+
+def test_ctrl_c_as_a_launch_returns_loses_no_parameter(monkeypatch):
+    model, undisturbed = classifier(), classifier()
+    optimizers = [flow.optim.SGD(each.parameters(), lr=0.1) for each in (model, undisturbed)]
+    for step in range(5):
+        plain(undisturbed, optimizers[1], step)
+    for step in range(4):
+        plain(model, optimizers[0], step)
+    call = jax.stages.Compiled.__call__
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(
+            jax.stages.Compiled,
+            "__call__",
+            lambda *args: (call(*args), signal.raise_signal(signal.SIGINT))[0],
+        )
+        plain(model, optimizers[0], 4)
+    assert_same_state(model, undisturbed)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i8"])
+def test_a_small_copy_does_not_keep_its_source_alive(dtype):
+    big = flow.tensor(np.ones((100, 100), dtype))
+    source, small = weakref.ref(big._storage.value.data), big[0, :2].clone()
+    del big
+    assert (small.tolist(), source()) == ([1, 1], None)
 
 
 def test_a_failed_op_fails_what_depends_on_it_and_undoes_its_writes(monkeypatch):

@@ -1,5 +1,7 @@
 import collections
 import copy
+import gc
+import weakref
 
 import pytest
 
@@ -129,6 +131,15 @@ def test_the_users_optimizer_schedule_and_gradients_stay_as_they_were():
     assert optimizer.state[layer.weight]["momentum_buf"].item() == 1
 
 
+def test_a_scheduler_that_is_not_handed_over_has_no_say():
+    model, expected = classifier(), classifier()
+    optimizer = optim.SGD(model.parameters(), lr=0.1)
+    optim.lr_scheduler.LinearLR(optimizer, start_factor=0.1)
+    Train(model, optimizer)(*batch(0))
+    train_step(expected, optim.SGD(expected.parameters(), lr=0.1), *batch(0))
+    assert_same_state(model, expected)
+
+
 def test_several_optimizers_and_lr_scale():
     model, expected = classifier(), classifier()
     graph = Train(model, optim.SGD([{"params": model[0].parameters(), "lr_scale": 0.5}], lr=0.2))
@@ -163,6 +174,67 @@ def test_writes_in_build_persist_and_reach_the_caller():
     graph, x = as_graph(build), flow.zeros(3)
     assert [graph(x[1:2]).item() for _ in range(2)] == [2, 4]
     assert (calls.tolist(), x.tolist(), seen.last.item()) == ([0, 2], [0, 4, 0], 4)
+
+
+def test_assigning_data_in_build_works_as_in_eager_mode():
+    swapped, decayed = nn.Parameter(flow.tensor([0.25, -0.5])), nn.Parameter(flow.tensor(8.0))
+
+    def build():
+        original = swapped.data
+        swapped.data = original.sign()
+        result = swapped * 1
+        swapped.data = original
+        decayed.data = decayed.data / 2
+        return result
+
+    graph = as_graph(build)
+    assert [graph().tolist() for _ in range(2)] == [[1, -1]] * 2
+    assert (swapped.tolist(), decayed.item()) == ([0.25, -0.5], 2)
+
+
+def test_a_0d_index_gives_a_view_in_build():
+    def build(y, row):
+        y[row][0] = 9
+        y[row].add_(1)
+
+    graph, y = as_graph(build), flow.zeros(3, 2)
+    graph(y, flow.tensor(-2))
+    with pytest.raises(IndexError, match="Index 3"):
+        graph(y, flow.tensor(3))
+    assert y.tolist() == [[0, 0], [10, 1], [0, 0]]
+
+
+def test_a_buffer_that_build_writes_stays_off_the_tape():
+    model, total = classifier(), flow.zeros(())
+
+    def add_up(module, args, result):
+        total.add_(result.sum())
+
+    model.register_forward_hook(add_up)
+    Train(model, optim.SGD(model.parameters()))(*batch(0))
+    assert not total.requires_grad
+    assert_close(total, classifier()(batch(0)[0]).sum())
+
+
+def test_a_deleted_graph_lets_go_of_its_parameters():
+    model = classifier()
+    Train(model, optim.SGD(model.parameters()), pieces=2)(*batch(0))
+    storage = weakref.ref(model[0].weight._storage)
+    del model
+    gc.collect()
+    assert storage() is None
+
+
+def test_state_that_is_carried_by_assignment_is_refused():
+    norm = nn.BatchNorm1d(1)
+
+    def build(x):
+        norm.running_var += x
+        norm.running_mean = norm.running_mean + x
+
+    with pytest.raises(RuntimeError, match=r"running_mean\.copy_"):
+        as_graph(build)(flow.ones(1))
+    assert (norm.running_mean.item(), norm.running_var.item()) == (0, 1)
 
 
 def test_inputs_and_outputs_nest():
@@ -236,5 +308,11 @@ def test_mistakes():
     graph.add_optimizer(optimizer)
     with pytest.raises(RuntimeError, match=r"loss\.backward\(\)"):
         graph(flow.ones(1))
+    with pytest.raises(RuntimeError, match="shares memory"):
+        as_graph(lambda a, b: a.add_(1) + b)(*[flow.ones(1)] * 2)
+    with pytest.raises(RuntimeError, match="use add_optimizer"):
+        as_graph(optimizer.step)()
+    with pytest.raises(AttributeError, match=r"super\(\).__init__"):
+        object.__new__(nn.Graph).add_optimizer(optimizer)
     with pytest.raises(RuntimeError, match="without an optimizer"):
         as_graph(lambda x: layer(x).backward())(flow.ones(1))

@@ -85,6 +85,12 @@ SAMPLES = [
     ),
     *[(lambda x, i, m=m: x.at[i].add(1, mode=m), CUBE, STRAY) for m in ("clip", "drop")],
 ]
+NEWER_THAN_JAX_0_10 = {
+    "log2": (lambda x: lax.log2(x), X),
+    "one_minus_square": (lambda x: lax.one_minus_square(x), X),
+    "polynomial": (lambda x, y: lax.polynomial(x, [1, y, 0.5]), X, Y),
+}
+SAMPLES += [sample for name, sample in NEWER_THAN_JAX_0_10.items() if hasattr(lax, name)]
 
 
 @pytest.mark.parametrize("number", range(len(SAMPLES)))
@@ -114,4 +120,4 @@ def test_every_rule_has_a_sample():
             yield from primitives(inner)
 
     sampled = {name for f, *xs in SAMPLES for name in primitives(jax.make_jaxpr(f)(*xs).jaxpr)}
-    assert {*VIEWS, *COPYING, *ARITHMETIC} - sampled == set()
+    assert {*VIEWS, *COPYING, *ARITHMETIC} - sampled <= set(NEWER_THAN_JAX_0_10)

@@ -2,11 +2,14 @@
 
 import pytest
 
-from harness.outcome import MODES, assert_same_outcome, outcome, reference_outcome
+import oneflow as flow
+from harness.outcome import MODES, assert_same_outcome, inputs_for, outcome, reference_outcome
 from op_tables import CASES
 
 
 def pytest_generate_tests(metafunc):
+    if "mode" not in metafunc.fixturenames:
+        return
     factor = metafunc.config.getoption("--samples")
     wants_errors = metafunc.function is test_refuses
     rows = []
@@ -23,6 +26,23 @@ def pytest_generate_tests(metafunc):
 
 def test_matches_reference(call, mode):
     assert_same_outcome(outcome(call, mode), reference_outcome(call), call.case.tolerance)
+
+
+FUNCTIONS = [
+    case
+    for case in CASES
+    if isinstance(case.op, str) and not case.error and not case.op.startswith("Tensor.")
+]
+
+
+@pytest.mark.parametrize("case", FUNCTIONS, ids=lambda case: case.name)
+def test_an_array_in_the_place_of_a_tensor_is_refused(case):
+    (call,) = case.sample(1, salt="arrays")
+    for position, (_, array) in enumerate(call.arrays()):
+        arguments = inputs_for(flow, call)
+        arguments[position] = array
+        with pytest.raises(TypeError, match="tensor"):
+            call.run(case.op, flow, arguments)
 
 
 def test_refuses(call, mode):

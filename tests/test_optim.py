@@ -148,7 +148,8 @@ def test_a_bad_option_in_a_later_group_updates_no_group():
     "make, message",
     [
         (lambda p: optim.SGD([]), "empty"),
-        (lambda p: optim.SGD([p], lr=-1), "lr must not be negative, but got -1"),
+        (lambda p: optim.SGD([p], lr=-1), "at least 0, but got -1"),
+        (lambda p: optim.Adam([p], lr="1e-3"), "but got '1e-3'"),
         (lambda p: optim.Adam([{"params": [p], "betas": (0.9, 1)}]), r"\(0.9, 1\)"),
         (lambda p: optim.SGD([p * 2]), "non-leaf"),
         (lambda p: optim.SGD([{"params": [p]}, {"params": [p]}]), "more than one"),

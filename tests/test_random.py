@@ -85,6 +85,11 @@ def test_multinomial_refuses_weights_that_it_cannot_draw_from(weights):
         flow.multinomial(flow.tensor(weights), 2).tolist()
 
 
+def test_multinomial_refuses_too_many_samples_at_the_call():
+    with pytest.raises(RuntimeError, match=r"5 samples.*\(2, 3\)"):
+        flow.multinomial(flow.ones(2, 3), 5)
+
+
 def test_dropout_masks_its_gradient_and_whole_channels():
     x = flow.ones(8, 8, 2, 2, requires_grad=True)
     y = flow.nn.Dropout2d(0.5)(x)

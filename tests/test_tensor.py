@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -28,8 +30,27 @@ def test_from_numpy_shares_any_strided_array(part):
     expected, x = whole.copy(), flow.from_numpy(whole[part])
     expected[part] = 2 * (expected[part] + 1)
     whole[part] += 1
-    x.view(-1).mul_(2)
+    x[...].mul_(2)
     assert whole.tolist() == expected.tolist()
+
+
+def test_from_numpy_keeps_the_strides():
+    array = np.zeros((2, 3))
+    turned = flow.from_numpy(array.T)
+    turned.contiguous().add_(1)
+    turned.t().view(-1).numpy()[1] = 5
+    assert (turned.stride(), array.tolist()) == ((1, 3), [[0, 5, 0], [0, 0, 0]])
+
+
+def test_threads_may_call_numpy_at_once():
+    x, interval = flow.ones(2), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(3) as pool:
+            sums = pool.map(lambda _: sum(x.numpy().sum() for _ in range(2000)), range(3))
+            assert list(sums) == [4000] * 3
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def test_a_write_through_a_dropped_array_stays_and_the_sharing_ends():
@@ -162,7 +183,8 @@ PRINTED = [
     ),
     (
         lambda: flow.ones(2, 1, 2, requires_grad=True).relu(),
-        "tensor([[[1., 1.]],\n\n        [[1., 1.]]], dtype=oneflow.float32, grad_fn=<relu_backward>)",
+        "tensor([[[1., 1.]],\n\n"  # Matrices stand a line apart.
+        "        [[1., 1.]]], dtype=oneflow.float32, grad_fn=<relu_backward>)",
     ),
     (
         lambda: flow.arange(2000.0),

@@ -58,7 +58,12 @@ class _FunctionNode(CustomNode):
     __slots__ = ("_ctx", "_function", "_saved")
 
     def __init__(
-        self, function: type[Function], ctx: FunctionCtx, edges: list, outputs: list[Tensor]
+        self,
+        function: type[Function],
+        ctx: FunctionCtx,
+        args: tuple,
+        edges: list,
+        outputs: list[Tensor],
     ) -> None:
         super().__init__(edges, [output._spec for output in outputs])
         self._function, self._ctx = function, ctx
@@ -66,6 +71,9 @@ class _FunctionNode(CustomNode):
         positions = {
             id(output): i for i, output in enumerate(outputs) if output.is_floating_point()
         }
+        for arg in args:
+            if not _among(arg, ctx._dirty):  # Saved and returned as it is, it is still an input.
+                positions.pop(id(arg), None)
         self._saved: list[tuple[Value, Edge | int | None] | None] | None = [
             None if t is None else (value_of(t), positions.get(id(t), edge_of(t)))
             for t in ctx._to_save
@@ -140,7 +148,7 @@ class Function:
         is_sequence = isinstance(returned, tuple | list)
         items = list(returned) if is_sequence else [returned]
         slots = [i for i, item in enumerate(items) if isinstance(item, Tensor)]
-        node = _FunctionNode(cls, ctx, edges, [items[i] for i in slots])
+        node = _FunctionNode(cls, ctx, args, edges, [items[i] for i in slots])
         for position, i in enumerate(slots):
             output = items[i]
             is_constant = _among(output, ctx._non_differentiable) or not output.is_floating_point()

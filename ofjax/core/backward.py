@@ -12,7 +12,7 @@ from ofjax.core.dispatch import dispatch, run, value_of
 from ofjax.core.grad_mode import GradMode
 from ofjax.core.mutation import write
 from ofjax.core.tape import Edge, Node, ViewNode
-from ofjax.core.tensor_base import TensorBase, edge_of, geometry, wrap
+from ofjax.core.tensor_base import TensorBase, edge_of, geometry, require_tensors, wrap
 from ofjax.engine.value import Zeros
 from ofjax_ops import pointwise
 
@@ -142,5 +142,6 @@ def clone(input: Tensor) -> Tensor:
     >>> x.clone().add_(1).tolist(), x.tolist()
     ([1.0, 1.0], [0.0, 0.0])
     """
+    require_tensors(input)
     edge = edge_of(input) if context.grad_enabled else None
     return wrap(value_of(input), edge and (ViewNode(edge, input._shape, geometry(input)), 0))

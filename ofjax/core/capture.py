@@ -17,9 +17,9 @@ import jax.numpy as jnp
 from ofjax.core.checks import adopt
 from ofjax.core.context import context
 from ofjax.core.dispatch import run, value_of
-from ofjax.core.mutation import write_storages
+from ofjax.core.mutation import write_all, write_storages
 from ofjax.core.storage import Storage
-from ofjax.core.tensor_base import wrap
+from ofjax.core.tensor_base import TensorBase, alias, wrap
 from ofjax.engine.queue import LOCK
 from ofjax.engine.recording import Recording
 from ofjax.engine.value import SCALAR_SPECS, Scalar, Spec, Value, Zeros
@@ -44,6 +44,16 @@ def fresh(produce: Callable[[], Sequence[Any]], kind: type, count: int) -> Seque
     return placeholders
 
 
+def refuse_carry(name: str, old: TensorBase, new: TensorBase) -> None:
+    """Refuse `self.x = f(self.x)` while recording: every replay would read the first `x` again."""
+    capture = context.capture
+    if capture and old._storage in capture.placeholders and new._storage is not old._storage:
+        raise RuntimeError(
+            f"build reads {name!r} and then assigns another tensor to it, but a Graph does not "
+            f"repeat Python's assignments. Write self.{name}.copy_(...) instead."
+        )
+
+
 class Capture:
     """The state of a recording in progress.
 
@@ -62,7 +72,8 @@ class Capture:
         self.written: dict[Storage, Value] = {}
         self.feeds: list[Feed] = []
         self.fed: list[Value] = []
-        self._shadowed: dict[int, tuple[Tensor, Tensor | None]] = {}
+        self._shadowed: dict[tuple[int, str], tuple[Tensor, Any]] = {}
+        self._moved: list[tuple[Tensor, Tensor]] = []
 
     def load(self, storage: Storage) -> Value:
         if storage not in self.placeholders:
@@ -73,11 +84,23 @@ class Capture:
         self.load(storage)
         self.written[storage] = value
 
+    def shadow(self, tensor: Tensor, attribute: str) -> bool:
+        """Have an attribute put back after the recording. True if this is the first request."""
+        is_first = (id(tensor), attribute) not in self._shadowed
+        if is_first:
+            self._shadowed[id(tensor), attribute] = tensor, getattr(tensor, attribute)
+        return is_first
+
     def shadow_grad(self, tensor: Tensor) -> None:
         """Start a tensor's `grad` from None, and put the eager one back after the recording."""
-        if id(tensor) not in self._shadowed:
-            self._shadowed[id(tensor)] = tensor, tensor._grad
+        if self.shadow(tensor, "_grad"):
             tensor._grad = None
+
+    def shadow_data(self, tensor: Tensor) -> None:
+        """Before `.data =`: where the tensor ends up becomes a write to where it started."""
+        if self.shadow(tensor, "_storage"):
+            self.shadow(tensor, "_view")
+            self._moved.append((tensor, alias(tensor._storage, tensor._view)))
 
     def record(
         self, function: Callable[..., Sequence[Tensor]], specs: Sequence[Spec]
@@ -88,14 +111,18 @@ class Capture:
         context.queue, context.capture = self.recording, self
         try:
             outputs = [value_of(result) for result in function(*map(wrap, inputs))]
+            ends = [
+                (home, value_of(t)) for t, home in self._moved if t._storage is not home._storage
+            ]
+            write_all(ends)
         except BaseException:
             self.recording.sealed = True
             raise
         finally:
             context.queue, context.capture = outer
             while self._shadowed:
-                tensor, grad = self._shadowed.popitem()[1]
-                tensor._grad = grad
+                (_, attribute), original = self._shadowed.popitem()
+                setattr(original[0], attribute, original[1])
         self._adopt_escaped()
         return inputs, outputs
 
@@ -168,22 +195,22 @@ class Captured:
     ) -> Callable[..., list]:
         state_start = input_count + feed_count * repeats
         state_end = state_start + len(self._written)
-        output_count = self._output_count
+        # The loop lives on in the caches of plans, so it must not refer to `self` and its storages.
+        output_count, carried_count = self._output_count, len(self._written)
+        has_checks = bool(self._complaints)
 
         def loop(*arrays: Any) -> list:
             def step(
                 pieces: Arrays, items: Arrays, carried: Arrays
             ) -> tuple[Arrays, Arrays, Arrays]:
-                results = replay(
-                    *pieces, *items, *carried[: len(self._written)], *arrays[state_end:]
-                )
-                if self._complaints:
+                results = replay(*pieces, *items, *carried[:carried_count], *arrays[state_end:])
+                if has_checks:
                     results[-1] = checks.first_fault(carried[-1], results[-1], 0)
                 joined = output_count - len(totals)
                 return results[:joined], results[joined:output_count], results[output_count:]
 
             feeds = arrays[input_count:state_start]
-            no_fault = [jnp.array([-1, 0], jnp.int64)] if self._complaints else []
+            no_fault = [jnp.array([-1, 0], jnp.int64)] if has_checks else []
             joined, sums, state = accumulate(
                 step,
                 batches=arrays[:input_count],

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING
 
@@ -73,7 +73,7 @@ def provided(condition: Tensor, tensor: Tensor, error: Exception) -> Tensor:
     return dispatch(checks.guard, tensor, 0, holds)
 
 
-def adopt(fault: Value, complaints: Sequence[Complaint], suspects: Iterable[Value]) -> None:
+def adopt(fault: Value, complaints: Sequence[Complaint], suspects: Sequence[Value]) -> None:
     """Make a pending fault part of the queue's check. The caller holds `LOCK`."""
     queue = context.queue
     if (check := queue.check) is None:
@@ -82,6 +82,7 @@ def adopt(fault: Value, complaints: Sequence[Complaint], suspects: Iterable[Valu
         (check.fault,) = run(checks.first_fault, check.fault, fault, len(check.complaints))
         check.clear = None
     check.complaints += complaints
+    check.starts += [min([fault.slot, *[value.slot for value in suspects]])] * len(complaints)
     check.suspect.update(value.slot for value in suspects)
     check.restored.add(check.fault.slot)
 

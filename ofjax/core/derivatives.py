@@ -40,7 +40,7 @@ def _of_op(node: OpNode, grads: list[Tensor | None]) -> list[Tensor]:
     is_pointwise = plan.call.op.family is Family.POINTWISE
     if not (is_pointwise or context.grad_enabled):
         values = [None if grad is None else value_of(grad) for grad in grads]
-        kernel = plan.backward_kernel(tuple([value and value.spec for value in values]))
+        kernel = plan.backward_kernel(tuple([value.spec if value else None for value in values]))
         cut_if_due(is_forward=False)
         return list(map(wrap, record(kernel, [*residuals, *filter(None, values)])))
     # The tape does not know how residuals depend on the operands, so second derivatives through

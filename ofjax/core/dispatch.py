@@ -7,21 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ofjax.core import dtype as dtypes
 from ofjax.core.context import context
 from ofjax.core.plan import plan_for
 from ofjax.core.recorder import before_read, cut_if_due, host_value, record
 from ofjax.core.tape import Edge, OpNode
 from ofjax.core.tensor_base import TensorBase, edge_of, wrap
 from ofjax.core.view import View
-from ofjax.engine.value import CPU, SCALAR_SPECS, Place, Scalar, Spec, Value
+from ofjax.engine.value import CPU, SCALAR_SPECS, Place, Scalar, Spec, Value, compact
 from ofjax_ops import views
 from ofjax_ops.declaration import Op
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
 
-Operand = TensorBase | Value | Scalar | np.generic | np.ndarray | None
+Operand = TensorBase | Value | Scalar | np.generic | None
 
 
 def dispatch(op: Op, *operands: Operand, place: Place | None = None, **static: Any) -> Tensor:
@@ -82,8 +81,6 @@ def _as_data(operand: Any) -> Value | Scalar:
         return int(operand)
     if isinstance(operand, float):
         return float(operand)
-    if isinstance(operand, np.ndarray):
-        return host_value(np.array(operand, dtypes.of_numpy(operand.dtype).numpy))
     raise TypeError(f"expected a tensor or a number, but got {type(operand).__name__}")
 
 
@@ -104,7 +101,8 @@ def take_on_host(whole: np.ndarray, view: View | None) -> np.ndarray:
     """What a view shows of an array, as a NumPy view of it."""
     if view is None or not view.steps:
         return whole
-    return run_on_host(views.take, whole, *view.starts, steps=view.steps)
+    starts = [start.to_numpy() if isinstance(start, Value) else start for start in view.starts]
+    return run_on_host(views.take, whole, *starts, steps=view.steps)
 
 
 def value_of(tensor: TensorBase) -> Value:
@@ -115,9 +113,9 @@ def value_of(tensor: TensorBase) -> Value:
     if (buffer := storage.shared_buffer()) is not None:
         return host_value(take_on_host(buffer, view).copy())
     whole = storage.load()
-    if whole.spec.dtype.kind == "i" and is_at_hand(whole):
+    if whole.spec.dtype.kind == "i" and is_at_hand(whole) and context.capture is None:
         # A view of labels stays at hand too, so that a bad one raises at the call.
-        return host_value(take_on_host(whole.to_numpy(), view))
+        return host_value(compact(take_on_host(whole.to_numpy(), view)))
     return run(views.take, whole, *view.starts, steps=view.steps)[0]
 
 

@@ -32,7 +32,7 @@ def write_storages(writes: Iterable[tuple[Storage, Value]]) -> None:
         for storage, new in writes:
             if new.queue is not queue:
                 new.computed()
-            elif storage.buffer is None or storage.shared_buffer() is None:
+            elif storage.shared_buffer() is None:
                 old = storage.load()
                 new = guarded(new, old) if new.slot in suspect else new
                 queue.note_write(new, old)
@@ -63,6 +63,13 @@ def write(tensor: Tensor, new: Value) -> None:
     write_storages([(storage, new)])
 
 
+def is_trained(tensor: Tensor) -> bool:
+    """Whether this is a leaf that requires grad, or a view of one."""
+    origin = origin_of(tensor)
+    base = tensor if origin is None else origin.base
+    return base._edge is not None and is_leaf(base)
+
+
 def assign(target: Tensor, source: Tensor) -> Tensor:
     """Give `target` the elements and the history of `source`, a new tensor like it.
 
@@ -73,12 +80,17 @@ def assign(target: Tensor, source: Tensor) -> Tensor:
             f"cannot write to a tensor of shape {target._shape} and strides {target._view.strides}"
             ": several of its elements are one in memory, as after expand(). clone() it first."
         )
+    if context.grad_enabled and target._origin is not None and target._origin.is_off_tape:
+        raise RuntimeError(
+            "this view was made under no_grad, so a write to it would be missing from its base's "
+            "history. Make the view and write to it in the same grad mode."
+        )
     if not context.grad_enabled or not (edge_of(target) or source._edge):
         write(target, value_of(source))
         return target
     origin = origin_of(target)
     base = target if origin is None else origin.base
-    if base._edge is not None and is_leaf(base):
+    if is_trained(target):
         raise RuntimeError(
             f"a {'view of a ' if origin else ''}leaf Tensor that requires grad is being used in an "
             "in-place operation. Do it under flow.no_grad(), or on a clone()."
@@ -86,6 +98,8 @@ def assign(target: Tensor, source: Tensor) -> Tensor:
     if origin is not None:
         source = dispatch(views.put, base, source, *origin.view.starts, steps=origin.view.steps)
     write(base, value_of(source))
+    if context.capture is not None and base._storage not in context.capture.born:
+        context.capture.shadow(base, "_edge")
     set_edge(base, source._edge)
     return target
 

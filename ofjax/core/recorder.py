@@ -53,16 +53,21 @@ def cut(*, ends_step: bool = False) -> None:
     if context.capture is not None:
         return
     context.after_backward, context.host_bytes = False, 0
-    queue = context.queue
-    later = ends_step and queue.place != CPU and not queue.sealed
-    queue.flush(settle=not later)
-    earlier, context.unsettled = context.unsettled, queue.check if later else None
+    queue, later = context.queue, None
+    if ends_step and queue.place != CPU:
+        queue.launch()
+        later, queue.check = queue.check, None
+    else:
+        queue.flush()
+    earlier, context.unsettled = context.unsettled, later
     if earlier is not None:
         earlier.settle()
 
 
 def before_read() -> None:
-    """Raise the error of an earlier step that nobody has waited for."""
+    """Raise the error of a queue that nobody has waited for, or that another thread ran."""
+    if context.queue.sealed and context.queue.check is not None:
+        context.queue.flush()
     check, context.unsettled = context.unsettled, None
     if check is not None:
         check.settle()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
 from ofjax.core import dtype as dtypes
@@ -26,12 +27,14 @@ class Origin:
         view: The steps from the base to the view.
         base_view: The base's own view. Assigning to its `.data` changes that, and ends the tie.
         base_edge: The base's edge when the view's edge was made.
+        is_off_tape: Whether the view was taken under `no_grad` from a recorded result.
     """
 
     base: Tensor
     view: View
     base_view: View | None
     base_edge: Edge | None
+    is_off_tape: bool
 
 
 class TensorBase:
@@ -82,6 +85,19 @@ class TensorBase:
         return Device(*self._place)
 
 
+def require_tensors(*arguments: object, optional: Iterable[object] = ()) -> None:
+    """Refuse anything else in the place of a tensor. The optional may be None."""
+    for argument in optional:
+        if argument is not None:
+            arguments += (argument,)
+    for argument in arguments:
+        if not isinstance(argument, TensorBase):
+            raise TypeError(
+                f"expected a tensor, but got {type(argument).__name__}. "
+                "Make one with flow.tensor(...)."
+            )
+
+
 def alias(storage: Storage, view: View | None = None) -> Tensor:
     """A new tensor on a storage."""
     tensor = object.__new__(TensorBase.tensor_class)
@@ -98,6 +114,7 @@ def wrap(value: Value, edge: Edge | None = None) -> Tensor:
 
 def geometry(tensor: TensorBase) -> View:
     """A view without steps that has the tensor's shape, strides and offset."""
+    require_tensors(tensor)
     if tensor._view is None:
         return View(tensor._shape, contiguous_strides(tensor._shape))
     return View(*tensor._view[:3])
@@ -107,14 +124,14 @@ def make_view(parent: Tensor, view: View) -> Tensor:
     """The tensor that `view`, built on the parent's `geometry`, shows."""
     tensor = alias(parent._storage, view.after(parent._view))
     edge = edge_of(parent)
+    is_off_tape = False
     if edge is not None and not context.grad_enabled:
+        is_off_tape = not is_leaf(parent._origin.base if parent._origin else parent)
         parent, edge = alias(parent._storage, parent._view), None
     if (origin := parent._origin) is None:
-        tensor._origin = Origin(parent, view, parent._view, edge)
+        tensor._origin = Origin(parent, view, parent._view, edge, is_off_tape)
     else:
-        tensor._origin = Origin(
-            origin.base, view.after(origin.view), origin.base_view, origin.base_edge
-        )
+        tensor._origin = replace(origin, view=view.after(origin.view))
     if edge is not None:
         tensor._edge = ViewNode(edge, parent._shape, view), 0
     return tensor

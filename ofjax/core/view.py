@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ofjax.engine.value import Shape
+from ofjax.engine.value import Shape, Value
 from ofjax_ops.views import Step, Steps
 
 
@@ -29,7 +29,7 @@ class View(NamedTuple):
     strides: Shape
     offset: int = 0
     steps: Steps = ()
-    starts: tuple[int, ...] = ()
+    starts: tuple[Any, ...] = ()
 
     @property
     def is_contiguous(self) -> bool:
@@ -42,7 +42,7 @@ class View(NamedTuple):
         return any(size > 1 and not stride for size, stride in zip(self.shape, self.strides))
 
     def _then(
-        self, step: Step, shape: Shape, strides: Shape, skipped: int = 0, *start: int
+        self, step: Step, shape: Shape, strides: Shape, skipped: int = 0, *start: int | Value
     ) -> View:
         return View(shape, strides, self.offset + skipped, (*self.steps, step), self.starts + start)
 
@@ -70,9 +70,11 @@ class View(NamedTuple):
         strides = (0,) * added + tuple(stride if old == new else 0 for stride, old, new in axes)
         return self._then(("expand", shape), shape, strides)
 
-    def select(self, axis: int, index: int) -> View:
+    def select(self, axis: int, index: int | Value) -> View:
+        """In a Graph the index may be a value, which the offset cannot include."""
+        skipped = 0 if isinstance(index, Value) else index * self.strides[axis]
         shape, strides = (_spliced(items, axis, axis + 1) for items in (self.shape, self.strides))
-        return self._then(("select", axis), shape, strides, index * self.strides[axis], index)
+        return self._then(("select", axis), shape, strides, skipped, index)
 
     def slice(self, axis: int, start: int, length: int, stride: int = 1) -> View:
         if stride == 1 and length == self.shape[axis]:

@@ -7,7 +7,7 @@ rule is no error: the ops that use it run in XLA.
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax.numpy as jnp
@@ -255,4 +255,8 @@ ARITHMETIC: dict[str, Callable] = {
     "sub": np.subtract,
     "tanh": np.tanh,
     "xor": np.bitwise_xor,
+    # JAX 0.10 builds these from other primitives.
+    "log2": np.log2,
+    "one_minus_square": lambda x: (1 + x) * (1 - x),
+    "polynomial": lambda x, *terms, **_: reduce(lambda y, term: y * x + term, reversed(terms)),
 }

@@ -13,7 +13,7 @@ import numpy as np
 from ofjax.engine import disk_cache, runtime
 from ofjax.engine.counters import counters
 from ofjax.engine.kernel import Kernel
-from ofjax.engine.value import Place, Spec
+from ofjax.engine.value import CPU, Place, Spec
 
 _COMPILER_OPTIONS: dict[str, Any] = {
     # With excess precision, a fused program would skip roundings that separate ops make.
@@ -134,10 +134,15 @@ def _pair_donors(
 
 
 def _compile(function: Any, layouts: list[tuple], donated: range, place: Place) -> Any:
-    sharding = jax.sharding.SingleDeviceSharding(runtime.jax_device(place))
+    sharding = jax.sharding.make_single_device_sharding(runtime.jax_device(place))
     arguments = [jax.ShapeDtypeStruct(shape, dtype, sharding=sharding) for shape, dtype in layouts]
     jitted = jax.jit(function, donate_argnums=tuple(donated), out_shardings=sharding)
     lowered = jitted.lower(*arguments)
     counters.compiles += 1
     with disk_cache.repairing(function.__name__):
-        return lowered.compile(_COMPILER_OPTIONS)
+        executable = lowered.compile(_COMPILER_OPTIONS)
+    if place == CPU and donated:
+        # A launch that cannot get its memory has used up its donated inputs already, so ask first.
+        needs: Any = executable.memory_analysis()
+        np.empty(needs.temp_size_in_bytes + needs.output_size_in_bytes, np.uint8)
+    return executable

@@ -18,7 +18,8 @@ from ofjax.engine import executors, runtime
 from ofjax.engine.executors import Executor, Job
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.program import Entry
-from ofjax.engine.value import CPU, Place, Scalar, Value
+from ofjax.engine.signals import HeldSignals
+from ofjax.engine.value import CPU, Place, Scalar, Value, compact
 
 # Any thread may flush any queue, so recording and flushing both hold this.
 LOCK = threading.RLock()
@@ -40,6 +41,7 @@ class PendingCheck:
         suspect: The slots that depend on checked data.
         restored: Those among them that fall back to an earlier value if a check fails.
         spoiled: Once the queue has run, the values of the other suspect slots.
+        starts: For each check, the first slot that depends on it.
     """
 
     fault: Value
@@ -48,15 +50,27 @@ class PendingCheck:
     suspect: set[int] = field(default_factory=set)
     restored: set[int] = field(default_factory=set)
     spoiled: Sequence[weakref.ref[Value]] = ()
+    starts: list[int] = field(default_factory=list)
+    _error: Exception | None = None
+    _is_resolved: bool = False
 
-    def settle(self) -> None:
-        """Wait for the outcome. On a fault, fail the values that it spoiled, and raise."""
+    def resolve(self) -> None:
+        """Wait for the outcome. On a fault, fail the suspect values from the bad op on."""
+        if self._is_resolved:
+            return
+        self._is_resolved = True
         number, culprit = self.fault.to_numpy().tolist()
         if number >= 0:
-            error = self.complaints[number](culprit)
+            self._error = self.complaints[number](culprit)
             for reference in self.spoiled:
-                if (value := reference()) is not None:
-                    value.data = error
+                if (value := reference()) is not None and value.slot >= self.starts[number]:
+                    value.data = self._error
+
+    def settle(self) -> None:
+        """Raise the error of a failed check, once."""
+        self.resolve()
+        error, self._error = self._error, None
+        if error is not None:
             raise error
 
 
@@ -79,6 +93,7 @@ class Queue:
         self._signature: list[int] = []
         self._replaced: dict[int, int] = {}
         self._job: Job | None = None
+        self._owner = threading.current_thread()
         self._outputs: list[Value] = []
         self._register()
 
@@ -142,20 +157,28 @@ class Queue:
         if old_slot is not None and new.spec is old.spec:
             self._replaced[new.slot] = old_slot
 
-    def flush(self, *, settle: bool = True) -> None:
-        """Run the queue, without waiting for XLA unless there is a check to `settle`."""
+    def flush(self) -> None:
+        """Run the queue. A failed check raises in the thread that recorded it, now or later."""
         with LOCK:
-            if not self.sealed:
-                self._job = self._seal()
-            job = self._job
-            if job is None:
+            self.launch()
+            if self.check is not None:
+                self.check.resolve()
+                if self._owner is threading.current_thread():
+                    self.check.settle()
+
+    def launch(self) -> None:
+        """Run the queue, and leave its check for later."""
+        with LOCK:
+            if not self.entries:
+                self.sealed = True
+                _unfinished.pop(self, None)
                 return
-            executors.run(job, _forced_executor or self.executor)
-            if job.fused:
-                self._move_inputs_to_xla()
-            self._publish(job)
-            if settle and self.check is not None:
-                self.check.settle()
+            with HeldSignals():
+                job = self._job = self._job or self._seal()
+                executors.run(job, _forced_executor or self.executor)
+                if job.fused:
+                    self._move_inputs_to_xla()
+                self._publish(job)
 
     def _seal(self) -> Job:
         self._outputs = [value for result in self._results if (value := result()) is not None]
@@ -198,7 +221,8 @@ class Queue:
                 if value.slot in job.replaced:
                     with contextlib.suppress(RuntimeError):  # XLA may have used it up.
                         data = np.array(job.slots[job.replaced[value.slot]])
-            value.data, value.queue = data, None
+            value.data = compact(data) if type(data) is np.ndarray else data
+            value.queue = None
         if (check := self.check) is not None:
             spoiled = check.suspect - check.restored
             check.spoiled = [weakref.ref(value) for value in self._outputs if value.slot in spoiled]
@@ -243,7 +267,13 @@ def use_executor(executor: Executor) -> Iterator[None]:
 
 def _before_fork() -> None:
     LOCK.acquire()
-    synchronize()
+    # An error would be lost here. It stays with its values, or with its queue's check.
+    for queue in list(_unfinished):
+        with contextlib.suppress(Exception):
+            queue.launch()
+            if queue.check is not None:
+                queue.check.resolve()
+    runtime.wait()
 
 
 if hasattr(os, "register_at_fork"):

@@ -35,7 +35,7 @@ class Recording(Queue):
         self.slots.append(None)
         return Value(spec.logical(), None, self, len(self.slots) - 1)
 
-    def flush(self, *, settle: bool = True) -> NoReturn:
+    def launch(self) -> NoReturn:
         if self.sealed:
             raise RuntimeError(
                 "this tensor was made inside an nn.Graph's build and has no value outside it. "

@@ -94,6 +94,11 @@ def rearrange(array: Any, held: Order, wanted: Order) -> Any:
     return array
 
 
+def compact(array: np.ndarray) -> np.ndarray:
+    """The array, or a copy if it is a view that would keep far more memory alive."""
+    return array.copy() if getattr(array.base, "nbytes", 0) > 2 * array.nbytes else array
+
+
 class Value:
     """An array that never changes.
 
@@ -114,8 +119,8 @@ class Value:
 
     def computed(self) -> Any:
         """The physical array, running its queue first if need be."""
-        if self.queue is not None:
-            self.queue.flush()
+        if (queue := self.queue) is not None:
+            queue.flush()
         if isinstance(self.data, Exception):
             raise self.data.with_traceback(None)
         return self.data

@@ -8,6 +8,7 @@ from ofjax.core.dispatch import dispatch
 from ofjax.core.dtype import DType
 from ofjax.core.mutation import overwrite_if
 from ofjax.core.size import axis_of
+from ofjax.core.tensor_base import require_tensors
 from ofjax.functions.conversion import to
 from ofjax_ops import activation as ops
 
@@ -43,13 +44,21 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     return hardtanh(input, 0, 6, inplace)
 
 
-def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
-    """`input` above zero, and `negative_slope * input` elsewhere."""
-    return overwrite_if(inplace, input, dispatch(ops.leaky_relu, input, negative_slope))
+def leaky_relu(
+    input: Tensor,
+    alpha: float = 0.01,
+    inplace: bool = False,
+    *,
+    negative_slope: float | None = None,
+) -> Tensor:
+    """`input` above zero, and `alpha * input` elsewhere. PyTorch calls that `negative_slope`."""
+    slope = alpha if negative_slope is None else negative_slope
+    return overwrite_if(inplace, input, dispatch(ops.leaky_relu, input, slope))
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """A leaky ReLU whose slope is a tensor: one for all channels, or one for each."""
+    require_tensors(input, weight)
     channels = input._shape[1] if input.ndim > 1 else 1
     if weight.numel() not in (1, channels):
         raise RuntimeError(

@@ -12,9 +12,11 @@ from ofjax.core.context import context
 from ofjax.core.device import Device, DeviceLike, place_of
 from ofjax.core.dispatch import dispatch, read, take_on_host
 from ofjax.core.dtype import DType
-from ofjax.core.mutation import assign
+from ofjax.core.grad_mode import GradMode
+from ofjax.core.mutation import assign, is_trained
+from ofjax.core.recorder import host_value
 from ofjax.core.size import expands_to
-from ofjax.core.tensor_base import TensorBase, edge_of
+from ofjax.core.tensor_base import TensorBase, edge_of, require_tensors, wrap
 from ofjax.engine.value import CPU, Scalar
 from ofjax_ops import pointwise
 
@@ -51,6 +53,7 @@ def to(
     >>> flow.tensor([1.9, -1.9]).to(flow.int32)
     tensor([ 1, -1], dtype=oneflow.int32)
     """
+    require_tensors(input)
     dtype, device = parse_destination(destination, dtype, device)
     dtype, place = dtypes.resolve(dtype, input.dtype), place_of(device, input._place)
     if dtype is input.dtype and place == input._place:
@@ -82,7 +85,18 @@ def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
 
 
 def copy_(input: Tensor, src: Tensor | np.ndarray | Scalar, non_blocking: bool = False) -> Tensor:
-    """Overwrite the elements with those of `src`, broadcast and converted as needed."""
+    """Overwrite the elements with those of `src`, broadcast and converted as needed.
+
+    As in OneFlow, a leaf that requires grad may be written too; that happens off the tape.
+    """
+    if isinstance(src, np.ndarray):
+        src = wrap(host_value(np.array(src, dtypes.of_numpy(src.dtype).numpy)))
+    with GradMode(context.grad_enabled and not is_trained(input)):
+        return set_elements(input, src)
+
+
+def set_elements(input: Tensor, src: Tensor | Scalar) -> Tensor:
+    """Write a tensor or a number over all the elements, and record that on the tape."""
     shape = np.shape(src)
     if not expands_to(shape, input._shape):
         raise RuntimeError(
@@ -98,12 +112,12 @@ def fill_(input: Tensor, value: Tensor | Scalar) -> Tensor:
     """Set every element to one value."""
     if np.ndim(value):
         raise RuntimeError(f"fill_ needs a number or a 0-d tensor, not shape {np.shape(value)}")
-    return copy_(input, value)
+    return set_elements(input, value)
 
 
 def zero_(input: Tensor) -> Tensor:
     """Set every element to zero."""
-    return copy_(input, 0)
+    return set_elements(input, 0)
 
 
 def numpy(input: Tensor) -> np.ndarray:

@@ -15,8 +15,9 @@ from ofjax.core.dispatch import dispatch, read, value_of
 from ofjax.core.dtype import DType
 from ofjax.core.recorder import host_value
 from ofjax.core.size import new_shape
-from ofjax.core.storage import Storage
-from ofjax.core.tensor_base import TensorBase, alias, wrap
+from ofjax.core.storage import Shared, Storage
+from ofjax.core.tensor_base import TensorBase, alias, require_tensors, wrap
+from ofjax.core.view import View
 from ofjax.engine.value import CPU, Place, Scalar
 from ofjax.functions.conversion import to
 from ofjax.functions.gradients import requires_grad_
@@ -98,7 +99,9 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
     dtype = dtypes.of_numpy(ndarray.dtype)
     if context.capture is not None:
         return _from_host(ndarray, dtype, CPU, False)
-    return alias(Storage.around(np.asarray(ndarray)))
+    array = np.asarray(ndarray)
+    view = View(array.shape, tuple(stride // array.itemsize for stride in array.strides))
+    return alias(Storage(Shared(array)), None if array.flags.c_contiguous else view)
 
 
 def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
@@ -172,6 +175,7 @@ def shape_argument(sizes: Sequence[SizeLike], size: SizeLike | None) -> tuple[in
 
 def like(input: Tensor, dtype: DType | None, device: DeviceLike | None) -> dict[str, Any]:
     """The `dtype` and `device` arguments for a new tensor that takes after `input`."""
+    require_tensors(input)
     return {"dtype": dtype or input.dtype, "device": input.device if device is None else device}
 
 
@@ -215,6 +219,7 @@ def new_tensor(
 
 def full_like(input: Tensor, fill_value: Scalar | Tensor, *args: Any, **options: Any) -> Tensor:
     """`full`, with the input's shape, and its dtype and device by default."""
+    require_tensors(input)
     return new_full(input, input._shape, fill_value, *args, **options)
 
 

@@ -9,7 +9,7 @@ from ofjax.core.checks import checked_indices
 from ofjax.core.dispatch import dispatch
 from ofjax.core.mutation import inplace
 from ofjax.core.size import axis_of
-from ofjax.core.tensor_base import TensorBase
+from ofjax.core.tensor_base import TensorBase, require_tensors
 from ofjax.engine.value import Scalar, Value
 from ofjax.functions.views import broadcast_tensors
 from ofjax_ops import indexing as ops
@@ -20,11 +20,13 @@ if TYPE_CHECKING:
 
 def require_integers(name: str, indices: Tensor) -> None:
     """Refuse a tensor that cannot hold indices or labels."""
+    require_tensors(indices)
     if indices.dtype.is_floating_point or indices.dtype is dtypes.bool:
         raise RuntimeError(f"{name} must be integers, but got {indices.dtype}. Use .long().")
 
 
 def _indices(name: str, input: Tensor, axis: int, index: Tensor) -> Value:
+    require_tensors(input)
     require_integers(f"{name}'s indices", index)
     size = (input._shape or (1,))[axis]
     message = f"{name}: index {{}} is out of bounds for dimension {axis} with size {size}"
@@ -32,6 +34,7 @@ def _indices(name: str, input: Tensor, axis: int, index: Tensor) -> Value:
 
 
 def _require_within(name: str, index: Tensor, other: Tensor, free_axis: int | None) -> None:
+    require_tensors(index, other)
     inner, outer = index._shape or (1,), other._shape or (1,)
     fits = [axis == free_axis or i <= o for axis, (i, o) in enumerate(zip(inner, outer))]
     if len(inner) != len(outer) or not all(fits):
@@ -64,9 +67,13 @@ def _scatter(input: Tensor, dim: int, index: Tensor, src: Tensor | Scalar, add: 
     )
 
 
-def scatter(input: Tensor, dim: int, index: Tensor, src: Tensor | Scalar) -> Tensor:
-    """The input, with `src` written to the positions that `gather` would read."""
-    return _scatter(input, dim, index, src, add=False)
+def scatter(
+    input: Tensor, dim: int, index: Tensor, src: Tensor | Scalar, *, reduce: str | None = None
+) -> Tensor:
+    """The input, with `src` put where `gather` would read: written over, or by "add" added."""
+    if reduce not in (None, "add"):
+        raise ValueError(f"scatter: reduce must be None or 'add', not {reduce!r}")
+    return _scatter(input, dim, index, src, add=reduce == "add")
 
 
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
@@ -76,6 +83,7 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices along `dim` that the vector `index` lists."""
+    require_tensors(input, index)
     if index.ndim > 1 or input.ndim == 0:
         raise IndexError(
             f"index_select cannot take an index of shape {index._shape} into shape {input._shape}: "

@@ -121,7 +121,8 @@ def set_data(input: Tensor, source: Tensor) -> None:
             raise RuntimeError(
                 f"in a Graph's build, .data cannot change from {input._spec} to {source._spec}"
             )
-        write(input, value_of(source))
+        context.capture.shadow_data(input)
+        input._storage, input._view = source._storage, source._view
         return
     if edge_of(input) is not None:
         _require_floating(source)

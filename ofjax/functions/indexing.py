@@ -13,13 +13,13 @@ import numpy as np
 from ofjax.core import dtype as dtypes
 from ofjax.core.checks import checked_indices
 from ofjax.core.context import context
-from ofjax.core.dispatch import dispatch, is_at_hand, read, run_on_host, take_on_host
+from ofjax.core.dispatch import dispatch, is_at_hand, read, run_on_host, take_on_host, value_of
 from ofjax.core.mutation import assign
 from ofjax.core.recorder import host_value
 from ofjax.core.size import broadcast, expands_to
-from ofjax.core.tensor_base import TensorBase, geometry, make_view, wrap
+from ofjax.core.tensor_base import TensorBase, geometry, make_view, require_tensors, wrap
 from ofjax.engine.value import CPU, Value
-from ofjax.functions.conversion import copy_
+from ofjax.functions.conversion import set_elements
 from ofjax.functions.creation import tensor
 from ofjax.functions.views import position_in
 from ofjax_ops import indexing as ops
@@ -44,6 +44,7 @@ def nonzero(input: Tensor, as_tuple: bool = False) -> Any:
 
     The result's shape depends on the values, so this reads them.
     """
+    require_tensors(input)
     elements = read(input) != 0
     if as_tuple:
         return tuple(tensor(i, device=input.device) for i in np.atleast_1d(elements).nonzero())
@@ -68,7 +69,7 @@ def _read_item(item: Any) -> Any:
         )
     if item.ndim == 0 and item.dtype in _MASK_DTYPES:
         return bool(read(item))
-    # A 0-d tensor acts as an int and gives a view. In a Graph it cannot be read, so it gathers.
+    # A 0-d tensor acts as an int. In a Graph it cannot be read, and stays a tensor.
     return int(read(item)) if item.ndim == 0 and context.capture is None else item
 
 
@@ -100,6 +101,10 @@ def _parse(input: Tensor, key: Any) -> tuple[Tensor, list[_Index]]:
                 raise RuntimeError(f"Step must be greater than zero, not {item.step}. Use flip().")
             taken = range(view.shape[axis])[item]
             view = view.slice(axis, taken.start, len(taken), taken.step)
+        elif item is not Ellipsis and item.ndim == 0:
+            size = view.shape[axis]
+            position = (wrap(_checked(item, size, dim)).long() + size) % size
+            view, kept = view.select(axis, value_of(position)), 0
         elif item is not Ellipsis:
             if item.dtype in _MASK_DTYPES and item._shape != view.shape[axis : axis + used]:
                 raise IndexError(
@@ -108,6 +113,8 @@ def _parse(input: Tensor, key: Any) -> tuple[Tensor, list[_Index]]:
                 )
             indices.append(_Index(item, axis, dim))
         axis, dim = axis + kept, dim + used
+    if indices and any(isinstance(item, bool) for item in items):
+        raise IndexError("True and False cannot be combined with index tensors; use None")
     return make_view(input, view), indices
 
 
@@ -116,31 +123,24 @@ def _marks_a_tuple(item: Any) -> bool:
     return item is None or item is Ellipsis or isinstance(item, slice) or np.ndim(item) > 0
 
 
-def _positions(
-    source: Tensor, indices: list[_Index]
-) -> tuple[Tensor, list[Value], tuple[int, ...]]:
-    """The tensor to index, the checked positions that the indices name, and their axes."""
+def _checked(index: Tensor, size: int, dim: int) -> Value:
+    message = f"Index {{}} is out of bounds for dimension {dim} with size {size}"
+    return checked_indices(index, -size, size, message)
+
+
+def _positions(source: Tensor, indices: list[_Index]) -> tuple[list[Value], tuple[int, ...]]:
+    """The checked positions that indices and masks name, and the axis of each."""
     flat: list[_Index] = []
     for index, axis, dim in indices:
         parts = nonzero(index, as_tuple=True) if index.dtype in _MASK_DTYPES else (index,)
         flat += [_Index(part, axis + i, dim + i) for i, part in enumerate(parts)]
+    shapes = [index.tensor._shape for index in flat]
     try:
-        broadcast(*[index.tensor._shape for index in flat])
+        broadcast(*shapes)
     except RuntimeError:
-        shapes = [index.tensor._shape for index in flat]
         raise IndexError(f"index tensors of shapes {shapes} cannot be broadcast together") from None
-    by_axis = {}
-    for index, axis, dim in flat:
-        size = source._shape[axis]
-        message = f"Index {{}} is out of bounds for dimension {dim} with size {size}"
-        by_axis[axis] = checked_indices(index, -size, size, message)
-    # Like an int, a 0-d index has no say in where the gathered dimensions go: put it by the others.
-    scalars = [index.axis for index in flat if index.tensor.ndim == 0]
-    order = [axis for axis in range(source.ndim) if axis not in scalars]
-    first = next((i for i, axis in enumerate(order) if axis in by_axis), 0)
-    order[first:first] = scalars
-    axes = tuple(i for i, axis in enumerate(order) if axis in by_axis)
-    return source.permute(order) if scalars else source, [by_axis[order[i]] for i in axes], axes
+    positions = [_checked(index, source._shape[axis], dim) for index, axis, dim in flat]
+    return positions, tuple(index.axis for index in flat)
 
 
 def getitem(input: Tensor, key: Any) -> Tensor:
@@ -153,7 +153,7 @@ def getitem(input: Tensor, key: Any) -> Tensor:
     source, indices = _parse(input, key)
     if not indices:
         return source
-    source, positions, axes = _positions(source, indices)
+    positions, axes = _positions(source, indices)
     buffer = source._storage.shared_buffer()
     if buffer is not None and source._edge is None and all(map(is_at_hand, positions)):
         # Take the rows now: a queued op would need a snapshot of the whole shared data set.
@@ -168,7 +168,7 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
     if isinstance(value, list | tuple | np.ndarray):
         value = tensor(value, input.dtype, input.device)
     if not indices:
-        copy_(target, _without_leading_ones(value, target.ndim))
+        set_elements(target, _without_leading_ones(value, target.ndim))
         return
     first = indices[0]
     if len(indices) == 1 and first.tensor.dtype in _MASK_DTYPES and set(np.shape(value)) <= {1}:
@@ -180,7 +180,7 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
         )
         assign(target, dispatch(logic.masked_fill, target, mask, fill, place=target._place))
         return
-    target, positions, axes = _positions(target, indices)
+    positions, axes = _positions(target, indices)
     shape = _gathered_shape(target._shape, positions, axes)
     value = _without_leading_ones(value, len(shape))
     if not expands_to(np.shape(value), shape):

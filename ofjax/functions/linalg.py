@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ofjax.core.dispatch import dispatch
 from ofjax.core.size import broadcast
+from ofjax.core.tensor_base import require_tensors
 from ofjax.engine.value import Scalar
 from ofjax_ops import linalg as ops
 
@@ -27,6 +28,7 @@ def matmul(
     >>> flow.matmul(flow.ones(2, 3), flow.ones(4, 3), transpose_b=True).shape
     oneflow.Size([2, 4])
     """
+    require_tensors(input, other)
     a = input.transpose(-2, -1) if transpose_a else input
     b = other.transpose(-2, -1) if transpose_b else other
     if not (a.ndim and b.ndim) or a._shape[-1] != b._shape[-min(b.ndim, 2)]:
@@ -41,6 +43,7 @@ def matmul(
 
 
 def _require_rank(name: str, rank: int, a: Tensor, b: Tensor) -> None:
+    require_tensors(a, b)
     if a.ndim != rank or b.ndim != rank or a._shape[:-2] != b._shape[:-2]:
         raise RuntimeError(
             f"{name} needs two {rank}-D tensors and does not broadcast, but got {a._shape} and "
@@ -74,6 +77,7 @@ def bmm(
 
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, alpha: Scalar = 1, beta: Scalar = 1) -> Tensor:
     """`beta * input + alpha * mat1 @ mat2`. If `beta` is 0, not even a NaN in `input` counts."""
+    require_tensors(input)
     product = mm(mat1, mat2) * alpha
     return product.add(input.expand_as(product), alpha=beta) if beta else product
 

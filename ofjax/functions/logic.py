@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ofjax.core.dispatch import dispatch
 from ofjax.core.mutation import inplace
+from ofjax.core.tensor_base import require_tensors
 from ofjax.functions.indexing import nonzero
 from ofjax_ops import logic as ops
 
@@ -115,10 +116,12 @@ def allclose(
 
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether two tensors have the same shape and elements."""
+    require_tensors(input, other)
     return input._shape == other._shape and eq(input, other).all().item()
 
 
 def _check_mask(name: str, mask: Tensor) -> None:
+    require_tensors(mask)
     if mask.dtype.is_floating_point:
         raise RuntimeError(f"{name} needs a bool or integer mask, but got {mask.dtype}")
 

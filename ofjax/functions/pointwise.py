@@ -60,7 +60,7 @@ def _divisor(input: Term, other: Term) -> Operand:
     message = "integer division or remainder by zero"
     if isinstance(other, TensorBase):
         return checked(other, lambda _: ZeroDivisionError(message), checks.is_not_zero)
-    if not np.all(other):
+    if other == 0:
         raise ZeroDivisionError(message)
     return other
 

@@ -11,7 +11,7 @@ from ofjax.core.dispatch import dispatch, value_of
 from ofjax.core.dtype import DType
 from ofjax.core.generator import Generator, next_key
 from ofjax.core.size import broadcast, new_shape
-from ofjax.core.tensor_base import TensorBase, wrap
+from ofjax.core.tensor_base import TensorBase, require_tensors, wrap
 from ofjax.engine.value import Scalar
 from ofjax.functions.conversion import copy_
 from ofjax.functions.creation import SizeLike, like, number, shape_argument
@@ -141,12 +141,13 @@ def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, generator: Generator | None = None
 ) -> Tensor:
     """For each row of weights, indices drawn in proportion to them."""
-    if input.ndim not in (1, 2) or num_samples < 1:
+    require_tensors(input)
+    needed = 1 if replacement else num_samples
+    if input.ndim not in (1, 2) or num_samples < 1 or needed > input._shape[-1]:
         raise RuntimeError(
             f"multinomial cannot draw {num_samples} samples from weights of shape {input._shape}: "
-            "it needs one or two dimensions, and at least one sample"
+            "it needs one or two dimensions, and without replacement a weight for each sample"
         )
-    needed = 1 if replacement else num_samples
     usable = ((input >= 0) & input.isfinite()).all(-1) & ((input > 0).sum(-1) >= needed)
     problem = RuntimeError(
         "multinomial needs weights that are finite and not negative, "

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ofjax.core.dispatch import dispatch, value_of
 from ofjax.core.dtype import DType
 from ofjax.core.size import Dims, axes_of, axis_of
-from ofjax.core.tensor_base import TensorBase
+from ofjax.core.tensor_base import TensorBase, require_tensors
 from ofjax.functions.conversion import to
 from ofjax.functions.pointwise import maximum, minimum
 from ofjax_ops import reduction as ops
@@ -25,16 +26,19 @@ class ValuesAndIndices(NamedTuple):
 
 
 def _reduce(op: Op, input: Tensor, dim: Dims, keepdim: bool, **static: Any) -> Tensor:
+    require_tensors(input)
     return dispatch(op, input, axes=axes_of(dim, input.ndim), keepdim=bool(keepdim), **static)
 
 
 def _require_floating(name: str, input: Tensor) -> Tensor:
+    require_tensors(input)
     if not input.dtype.is_floating_point:
         raise RuntimeError(f"{name} needs a floating-point tensor, not {input.dtype}; use .float()")
     return input
 
 
 def _require_elements(name: str, input: Tensor, dim: Dims) -> None:
+    require_tensors(input)
     if 0 in [input._shape[axis] for axis in axes_of(dim, input.ndim)]:
         kind = RuntimeError if dim is None else IndexError
         raise kind(f"{name} of nothing is undefined: the shape is {input._shape} and dim is {dim}")
@@ -105,13 +109,20 @@ def norm(
     keepdim: bool = False,
     dtype: DType | None = None,
 ) -> Tensor:
-    """The p-norm of the elements taken as one vector. The default is the Euclidean norm."""
+    """The p-norm of the elements taken as one vector. The default is the Euclidean norm.
+
+    As in OneFlow, over exactly two dimensions, 1 and inf give the largest sum of magnitudes in a
+    column and in a row, and -1 and -inf the smallest.
+    """
     if p == "nuc":
         raise ValueError("norm: the nuclear norm is not supported")
     order = 2.0 if p is None or p == "fro" else float(p)
-    return _reduce(
-        ops.norm, _require_floating("norm", to(input, dtype=dtype)), dim, keepdim, p=order
-    )
+    input = _require_floating("norm", to(input, dtype=dtype))
+    axes = axes_of(dim, input.ndim)
+    if len(axes) == 2 and abs(order) in (1, math.inf):
+        sums = _reduce(ops.norm, input, axes[abs(order) != 1], True, p=1.0)
+        return _reduce(ops.extreme, sums, axes, keepdim, largest=order > 0)
+    return _reduce(ops.norm, input, dim, keepdim, p=order)
 
 
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
@@ -161,23 +172,35 @@ def argmin(
     return to(_locate(input, dim, keepdim, largest=False), dtype=dtype)
 
 
-def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+def _second_tensor(dim: Any, keepdim: bool, other: Tensor | None) -> Tensor | None:
+    if isinstance(dim, TensorBase) and other is None:
+        dim, other = None, dim
+    if other is not None and (dim is not None or keepdim):
+        raise TypeError("max and min take either a second tensor, or dim and keepdim")
+    return other
+
+
+def max(
+    input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None
+) -> Any:
     """The largest element; along `dim`, `(values, indices)`; with a second tensor, `maximum`.
 
     >>> values, indices = flow.tensor([[1, 5], [7, 2]]).max(dim=1)
     >>> values.tolist(), indices.tolist()
     ([5, 7], [1, 0])
     """
-    if isinstance(dim, TensorBase):
-        return maximum(input, dim)
+    if (other := _second_tensor(dim, keepdim, other)) is not None:
+        return maximum(input, other)
     values = amax(input, dim, keepdim)
     return values if dim is None else ValuesAndIndices(values, argmax(input, dim, keepdim))
 
 
-def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+def min(
+    input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None
+) -> Any:
     """The smallest element; along `dim`, `(values, indices)`; with a second tensor, `minimum`."""
-    if isinstance(dim, TensorBase):
-        return minimum(input, dim)
+    if (other := _second_tensor(dim, keepdim, other)) is not None:
+        return minimum(input, other)
     values = amin(input, dim, keepdim)
     return values if dim is None else ValuesAndIndices(values, argmin(input, dim, keepdim))
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ofjax.core import dtype as dtypes
 from ofjax.core.dispatch import dispatch_many
 from ofjax.core.size import axis_of
+from ofjax.core.tensor_base import require_tensors
 from ofjax.functions.reduction import ValuesAndIndices
 from ofjax_ops import sorting as ops
 
@@ -46,6 +47,7 @@ def topk(
     input: Tensor, k: int, dim: int | None = None, largest: bool = True, sorted: bool = True
 ) -> ValuesAndIndices:
     """The `k` largest or smallest elements along `dim`, the last by default, and their indices."""
+    require_tensors(input)
     dim, k = -1 if dim is None else dim, operator.index(k)
     length = (input._shape or (1,))[axis_of(dim, input.ndim)]
     if not 0 <= k <= length:

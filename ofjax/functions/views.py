@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ofjax.core.backward import clone
 from ofjax.core.size import Dims, axes_of, axis_of, broadcast, expands_to, integers
-from ofjax.core.tensor_base import geometry, make_view
+from ofjax.core.tensor_base import geometry, make_view, require_tensors
 from ofjax.functions.creation import SizeLike
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 def size(input: Tensor, dim: int | None = None) -> Any:
     """The shape, or the size of one dimension."""
+    require_tensors(input)
     if dim is not None and input.ndim == 0:
         raise IndexError(f"a 0-d tensor has no dimension {dim}")
     return input.shape if dim is None else input._shape[axis_of(dim, input.ndim)]
@@ -26,6 +27,7 @@ def size(input: Tensor, dim: int | None = None) -> Any:
 
 def numel(input: Tensor) -> int:
     """The number of elements."""
+    require_tensors(input)
     return math.prod(input._shape)
 
 
@@ -98,6 +100,7 @@ def reshape_as(input: Tensor, other: Tensor) -> Tensor:
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge the dimensions from `start_dim` to `end_dim`, both included."""
+    require_tensors(input)
     shape, start, end = input._shape, axis_of(start_dim, input.ndim), axis_of(end_dim, input.ndim)
     if start > end:
         raise RuntimeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
@@ -165,11 +168,13 @@ def expand_as(input: Tensor, other: Tensor) -> Tensor:
 
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Each tensor, expanded to the shape that all of them broadcast to."""
+    require_tensors(*tensors)
     shape = broadcast(*[tensor._shape for tensor in tensors])
     return tuple(expand(tensor, shape) for tensor in tensors)
 
 
 def _sized_axis(name: str, input: Tensor, dim: int) -> tuple[int, int]:
+    require_tensors(input)
     if input.ndim == 0:
         raise RuntimeError(f"{name} cannot be applied to a 0-d tensor")
     axis = axis_of(dim, input.ndim)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ofjax._tensor import Tensor
 from ofjax.core.capture import fresh
+from ofjax.core.context import context
 from ofjax.core.dispatch import run, value_of
 from ofjax.core.grad_mode import enable_grad
 from ofjax.core.mutation import write_all
@@ -52,6 +53,8 @@ class ParamGroup(dict[str, Any]):
         """The group itself."""
         return self
 
+    _options = options
+
 
 class Optimizer:
     """Updates parameters from their gradients.
@@ -75,6 +78,11 @@ class Optimizer:
             raise ValueError("optimizer got an empty parameter list")
         for group in items if isinstance(items[0], dict) else [{"params": items}]:
             self.add_param_group(group)
+
+    @property
+    def _state(self) -> dict[Any, Any]:
+        """OneFlow 0.9's name for `state`, which subclasses written for it use."""
+        return self.state
 
     @staticmethod
     def _empty_state() -> dict[Any, Any]:
@@ -114,6 +122,8 @@ class Optimizer:
 
         A `closure` is called first, to compute the gradients, and its result is returned.
         """
+        if context.capture is not None:
+            raise RuntimeError("a Graph steps its optimizers itself: use add_optimizer, not step()")
         result = None if closure is None else enable_grad()(closure)()
         self._update()
         cut(ends_step=True)
@@ -211,5 +221,5 @@ def _fitted(item: Any, param: Tensor) -> Any:
 def require_not_negative(group: ParamGroup, *names: str) -> None:
     """Refuse a group in which one of these options is negative."""
     for name in names:
-        if not group[name] >= 0:
-            raise ValueError(f"{name} must not be negative, but got {group[name]}")
+        if isinstance(group[name], str) or not group[name] >= 0:
+            raise ValueError(f"{name} must be a number of at least 0, but got {group[name]!r}")

@@ -57,7 +57,7 @@ def _observe(flow, call, op, inputs, second_order):
     return seen
 
 
-def _inputs(flow, call):
+def inputs_for(flow, call):
     return [flow.tensor(data).to(getattr(flow, array.dtype)) for array, data in call.arrays()]
 
 
@@ -75,7 +75,9 @@ def _has_second_order(call):
 
 
 def reference_outcome(call):
-    seen = _observe(torch, call, call.case.reference, _inputs(torch, call), _has_second_order(call))
+    seen = _observe(
+        torch, call, call.case.reference, inputs_for(torch, call), _has_second_order(call)
+    )
     return _as_arrays(seen)
 
 
@@ -86,7 +88,7 @@ def outcome(call, mode):
     class Observe(oneflow.nn.Graph):
         build = staticmethod(oneflow.enable_grad()(observe))
 
-    inputs = _inputs(oneflow, call)
+    inputs = inputs_for(oneflow, call)
     if mode == "graph":
         return _as_arrays(Observe()(*inputs))
     with oneflow.engine.use_executor(mode):

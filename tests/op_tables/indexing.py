@@ -32,12 +32,26 @@ def add_at(flow, x, key):
 
 CASES = [
     Case("Tensor.__getitem__", CUBE, BASIC),
+    Case(
+        lambda flow, x: x[[[0, 1], [1, 2]]],
+        CUBE,
+        name="list of lists",
+        reference=lambda torch, x: x[[0, 1], [1, 2]],
+    ),
+    Case(
+        "scatter",
+        floats((3, 4)),
+        0,
+        SCATTERED,
+        floats((2, 2)),
+        reduce="add",
+        reference=lambda torch, *args, reduce: torch.scatter_add(*args),
+    ),
     Case(lambda flow, x: x[True] * 1, CUBE, name="index by True"),
     Case("Tensor.__getitem__", CUBE, [*DISTINCT_INDICES, NONE, (GRID, PAIR), (..., GRID, PAIR)]),
-    Case("Tensor.__getitem__", CUBE, [*MASKS, ONE, (ALL, ONE)], reads=True),
-    Case(
-        lambda flow, x: (x[[0, 2]], x[[[0, 1], [1, 2]]], x[[True, False, True]]), CUBE, name="lists"
-    ),
+    Case("Tensor.__getitem__", CUBE, MASKS, reads=True),
+    Case("Tensor.__getitem__", CUBE, [ONE, (ALL, ONE)]),
+    Case(lambda flow, x: (x[[0, 2]], x[[True, False, True]]), CUBE, name="lists"),
     Case(
         assign,
         CUBE,
@@ -97,6 +111,7 @@ CASES = [
         [3, -4, PAST_THE_END],
     ),
     Refused(IndexError, "Index 3 is out of bounds", assign, CUBE, [3, PAST_THE_END], 0, name="set"),
+    Refused(IndexError, "use None", "Tensor.__getitem__", CUBE, (True, ALL, DISTINCT)),
     Refused(IndexError, "Too many indices", "Tensor.__getitem__", CUBE, (0, 0, 0, 0)),
     Refused(IndexError, "an index must be", "Tensor.__getitem__", CUBE, [0.5, "a", *floats((2,))]),
     Refused(IndexError, r"mask of shape \(5,\)", "Tensor.__getitem__", CUBE, LAST),

@@ -89,6 +89,8 @@ CASES = [
     Case("isclose", NON_FINITE + floats((9,)), like(), atol=[OMITTED, 1], equal_nan=[False, True]),
     *[Case(name, KINKS + floats((10,)), KINKS, reads=True) for name in ("equal", "allclose")],
     Case("where", bools((2, 3), (3,), ()), [*LEFT, 0.5], RIGHT),
+    Case("Tensor.where", bools((3,)), ints((3,)), like(1), reference="where"),
+    Case("Tensor.where", floats((3,)), bools((3,)), like()),
     Case("masked_fill", LEFT[:-1], bools((2, 3), (3,)), [0, 3]),
     Case("masked_fill", floats((2, 3)), bools((3,)), floats(())),
     Case("Tensor.masked_fill_", floats((2, 3)), bools((3,)), -1e9),

@@ -32,6 +32,17 @@ CASES = [
     *[Case(n, DISTINCT, correction=[OMITTED, 0, 2]) for n in ("var", "std")],
     Case("std", tensors([1, 1, 1], [1000, 1000.5, 1001])),
     Case("norm", DISTINCT, p=[OMITTED, 0, 1, 2, 3.5, inf, -inf], dim=[OMITTED, 1], keepdim=KEEP),
+    Case(
+        "norm",
+        floats((3, 4)),
+        [1, -1, inf, -inf],
+        dim=[OMITTED, (1, 0)],
+        keepdim=KEEP,
+        reference=lambda torch, x, p, dim=(0, 1), **keep: torch.linalg.matrix_norm(
+            x, p, dim, **keep
+        ),
+    ),
+    Case("min", floats((3,)), other=floats((2, 3))),
     Case("norm", tensors([0, 0], [0, 2]), p=[1, 2, 3]),
     *[
         Case(n, REAL[:1] + INTEGER[:2] + bools((3, 2), (0, 2)), dim=[OMITTED, 1])

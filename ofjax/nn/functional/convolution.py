@@ -2,6 +2,7 @@
 
 from ofjax._tensor import Tensor
 from ofjax.core.dispatch import dispatch
+from ofjax.core.tensor_base import require_tensors
 from ofjax.nn.functional.spatial import PerAxis, per_axis, require_room, standardize, with_rank
 from ofjax_ops import convolution as ops
 from ofjax_ops.windows import Window
@@ -46,6 +47,7 @@ def conv(
     >>> F.conv2d(flow.ones(1, 3, 8, 8), flow.ones(4, 3, 3, 3), stride=2, padding=1).shape
     oneflow.Size([1, 4, 4, 4])
     """
+    require_tensors(weight, optional=[bias])
     name = f"conv{rank}d"
     input, layout = standardize(name, input, rank, channel_pos)
     if weight.ndim != rank + 2 or groups < 1 or len(weight) % groups:

@@ -4,6 +4,7 @@ from ofjax._tensor import Tensor
 from ofjax.core.checks import checked_indices
 from ofjax.core.dispatch import dispatch, run, value_of
 from ofjax.core.mutation import write
+from ofjax.core.tensor_base import require_tensors
 from ofjax.functions.creation import dtype_for
 from ofjax.functions.gathering import require_integers
 from ofjax.functions.views import position_in
@@ -16,6 +17,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     >>> F.linear(flow.ones(5, 3), flow.ones(2, 3)).shape
     oneflow.Size([5, 2])
     """
+    require_tensors(input, weight, optional=[bias])
     shape, weights = input._shape, weight._shape
     if len(weights) != 2 or shape[-1:] != weights[1:]:
         raise RuntimeError(

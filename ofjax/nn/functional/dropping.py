@@ -4,6 +4,7 @@ from ofjax._tensor import Tensor
 from ofjax.core.dispatch import dispatch
 from ofjax.core.generator import Generator, next_key
 from ofjax.core.mutation import overwrite_if
+from ofjax.core.tensor_base import require_tensors
 from ofjax.nn.functional.spatial import with_rank
 from ofjax_ops import random as ops
 
@@ -43,6 +44,7 @@ def dropout(
     >>> sorted(set(F.dropout(flow.ones(100), p=0.5).tolist()))
     [0.0, 2.0]
     """
+    require_tensors(input)
     result = _drop(input, input._shape, p, training, inplace, generator)
     return result if addend is None else overwrite_if(inplace, result, result + addend)
 
@@ -56,6 +58,7 @@ def channel_dropout(
     generator: Generator | None = None,
 ) -> Tensor:
     """`dropout` of whole channels of `(batch, channels, *space)`."""
+    require_tensors(input)
     # As in PyTorch, the 2-D form takes three dimensions for a batch, and not for one image.
     leading = 1 if input.ndim == rank + 1 and rank != 2 else 2
     if input.ndim < leading:

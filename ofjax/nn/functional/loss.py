@@ -4,6 +4,7 @@ from ofjax._tensor import Tensor
 from ofjax.core.checks import checked_indices, provided
 from ofjax.core.dispatch import dispatch
 from ofjax.core.size import broadcast, expands_to
+from ofjax.core.tensor_base import require_tensors
 from ofjax.functions.gathering import require_integers
 from ofjax_ops import loss as ops
 
@@ -16,6 +17,7 @@ def require_reduction(reduction: str) -> str:
 
 
 def _class_axis(name: str, input: Tensor, weight: Tensor | None) -> int:
+    require_tensors(input, optional=[weight])
     if input.ndim == 0 or not input.is_floating_point():
         raise RuntimeError(
             f"{name} needs floating-point scores of shape (batch, classes, ...), but got "
@@ -39,6 +41,7 @@ def _class_loss(
     reduction: str,
     smoothing: float = 0.0,
 ) -> Tensor:
+    require_tensors(target)
     axis, scores = _class_axis(name, input, weight), input._shape
     classes, shape = scores[axis], scores[:axis] + scores[axis + 1 :]
     if target._shape == (*shape, 1) and input.ndim == 2:  # OneFlow takes a column of labels too.
@@ -78,6 +81,7 @@ def cross_entropy(
     >>> F.cross_entropy(flow.zeros(3, 2), flow.tensor([0, 1, 1]))
     tensor(0.6931, dtype=oneflow.float32)
     """
+    require_tensors(input, target)
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"label_smoothing must be between 0 and 1, but got {label_smoothing}")
     if target._shape != input._shape or not target.is_floating_point():
@@ -104,12 +108,14 @@ def nll_loss(
 
 def mse_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     """The squared difference."""
+    require_tensors(input, target)
     broadcast(input._shape, target._shape)
     return dispatch(ops.mse_loss, input, target, reduction=require_reduction(reduction))
 
 
 def l1_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     """The absolute difference."""
+    require_tensors(input, target)
     broadcast(input._shape, target._shape)
     return dispatch(ops.l1_loss, input, target, reduction=require_reduction(reduction))
 
@@ -118,6 +124,7 @@ def smooth_l1_loss(
     input: Tensor, target: Tensor, beta: float = 1.0, reduction: str = "mean"
 ) -> Tensor:
     """Half the squared difference over `beta` within `beta` of the target, and linear beyond."""
+    require_tensors(input, target)
     if beta < 0:
         raise RuntimeError(f"smooth_l1_loss needs beta >= 0, but got {beta}")
     broadcast(input._shape, target._shape)
@@ -125,6 +132,7 @@ def smooth_l1_loss(
 
 
 def _require_binary_shapes(input: Tensor, target: Tensor, *weights: Tensor | None) -> None:
+    require_tensors(input, target, optional=weights)
     if target._shape != input._shape:
         raise ValueError(f"the target's shape {target._shape} must be the input's, {input._shape}")
     for weight in weights:

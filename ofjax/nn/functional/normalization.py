@@ -6,12 +6,14 @@ from ofjax._tensor import Tensor
 from ofjax.core.dispatch import dispatch, dispatch_many, value_of
 from ofjax.core.mutation import write
 from ofjax.core.size import Dims, integers
+from ofjax.core.tensor_base import require_tensors
 from ofjax_ops import normalization as ops
 
 
 def _require_shape(
     name: str, input: Tensor, shape: tuple[int, ...], **tensors: Tensor | None
 ) -> None:
+    require_tensors(optional=tensors.values())
     if not input.is_floating_point():
         raise RuntimeError(f"{name} needs a floating-point input, not {input.dtype}")
     for role, tensor in tensors.items():
@@ -22,6 +24,7 @@ def _require_shape(
 
 
 def _channels(name: str, input: Tensor, **tensors: Tensor | None) -> int:
+    require_tensors(input)
     if input.ndim < 2:
         raise RuntimeError(f"{name} needs (batch, channels, ...), but the shape is {input._shape}")
     _require_shape(name, input, input._shape[1:2], **tensors)
@@ -81,6 +84,7 @@ def layer_norm(
     >>> F.layer_norm(flow.tensor([[1.0, 3.0]]), (2,), eps=0).tolist()
     [[-1.0, 1.0]]
     """
+    require_tensors(input)
     shape = integers((normalized_shape,))
     if not shape or input._shape[-len(shape) :] != shape:
         raise RuntimeError(
@@ -114,4 +118,5 @@ def group_norm(
 
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
     """Divide by the p-norm along `dim`, or by `eps` where that is larger."""
+    require_tensors(input)
     return input / input.norm(p, dim, keepdim=True).clamp_min(eps)

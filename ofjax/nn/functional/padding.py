@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ofjax._tensor import Tensor
 from ofjax.core.dispatch import dispatch
 from ofjax.core.size import integers
+from ofjax.core.tensor_base import require_tensors
 from ofjax_ops import shape as ops
 
 # OneFlow's names, and NumPy's.
@@ -21,6 +22,7 @@ def pad(
     >>> F.pad(flow.tensor([[1, 2, 3]]), (2, 0), mode="reflect").tolist()
     [[3, 2, 1, 2, 3]]
     """
+    require_tensors(input)
     if mode not in _MODES or (value and mode != "constant"):
         raise ValueError(
             f"pad: the mode must be one of {list(_MODES)}, and only 'constant' takes a value, "

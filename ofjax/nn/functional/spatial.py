@@ -7,6 +7,7 @@ from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from ofjax._tensor import Tensor
 from ofjax.core.size import integers
+from ofjax.core.tensor_base import require_tensors
 from ofjax_ops.windows import Window
 
 PerAxis = int | Sequence[int]
@@ -50,6 +51,7 @@ class Layout(NamedTuple):
 
 def standardize(name: str, input: Tensor, rank: int, data_format: str) -> tuple[Tensor, Layout]:
     """The input as `(batch, channels, *space)`, and the layout that it came in."""
+    require_tensors(input)
     if data_format not in ("channels_first", "channels_last"):
         raise ValueError(f"{name}: {data_format!r} is not 'channels_first' or 'channels_last'")
     if input.ndim not in (rank + 1, rank + 2):

@@ -49,13 +49,21 @@ class Graph:
         self._modes: dict[Module, bool] = {}
         self._steps: LruCache[tuple, Step] = LruCache(_MAX_SIGNATURES)
 
+    def __getattr__(self, name: str) -> Any:
+        hint = "" if "_steps" in vars(self) else ". Call super().__init__() first in its __init__"
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{hint}")
+
     def build(self, *args: Any, **kwargs: Any) -> Any:
         """The step. It runs once for each signature of inputs, on tensors that have no values."""
         raise NotImplementedError(f"{type(self).__name__} does not define build")
 
-    def add_optimizer(self, optim: Optimizer, *, lr_sch: LRScheduler | None = None) -> None:
+    def add_optimizer(
+        self, optim: Optimizer, *, lr_sch: LRScheduler | None = None, is_sparse: bool = False
+    ) -> None:
         """Clip and update at the end of each call, and then move the schedule on by one step."""
-        if self.is_compiled:
+        if is_sparse:
+            raise NotImplementedError("sparse updates are not supported")
+        if self._steps:
             raise RuntimeError("an optimizer cannot be added after a Graph's first call")
         if getattr(type(optim), "step", None) is not Optimizer.step:
             raise TypeError(

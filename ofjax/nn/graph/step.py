@@ -78,6 +78,9 @@ class Step:
         return [*(piece[i] for i in self._written), *outputs, *(p.grad for p in self._trained)]
 
     def __call__(self, inputs: Sequence[Tensor]) -> Any:
+        for position in self._written:
+            if sum(tensor._storage is inputs[position]._storage for tensor in inputs) > 1:
+                raise RuntimeError("build writes to an input that shares memory with another one")
         results = iter(self.captured(*inputs))
         for position in self._written:
             write(inputs[position], value_of(next(results)))

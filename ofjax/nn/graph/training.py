@@ -21,6 +21,9 @@ class Trainer:
         if self._scheduler is not None:
             self._scheduler.last_step = -1
             self._scheduler.step()
+        else:  # A scheduler that was not handed over may have changed the rates already.
+            for group in self._optimizer.param_groups:
+                group["lr"] = group.get("initial_lr", group["lr"])
         self._scale_rates()
 
     def _scale_rates(self) -> None:

@@ -99,14 +99,15 @@ class Hardswish(_MaybeInPlace):
 class GELU(Layer):
     """`x` times the normal distribution function at `x`."""
 
-    _shown = ("approximate",)
-
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
         self.approximate = approximate
 
     def forward(self, input: Tensor) -> Tensor:
         return F.gelu(input, self.approximate)
+
+    def extra_repr(self) -> str:
+        return "" if self.approximate == "none" else f"approximate={self.approximate!r}"
 
 
 class Sigmoid(Layer):

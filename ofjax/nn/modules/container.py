@@ -29,8 +29,11 @@ class _Container(Module):
         return len(self._members)
 
     def extra_repr(self) -> str:
-        shapes = {name: getattr(p, "shape", None) for name, p in self._parameters.items()}
-        return "\n".join(f"({name}): Parameter of {shape}" for name, shape in shapes.items())
+        return "\n".join(
+            f"({name}): Parameter containing: "
+            f"[<class 'oneflow.nn.Parameter'> of size {'x'.join(map(str, parameter.shape))}]"
+            for name, parameter in self.named_parameters(recurse=False)
+        )
 
 
 class _List(_Container):

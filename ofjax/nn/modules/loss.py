@@ -91,7 +91,7 @@ class BCEWithLogitsLoss(_WeightedLoss):
         pos_weight: Tensor | None = None,
     ) -> None:
         super().__init__(weight, reduction)
-        self.register_buffer("pos_weight", pos_weight)
+        self.register_buffer("pos_weight", pos_weight, persistent=False)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         weights = self.weight, self.pos_weight

@@ -11,6 +11,7 @@ import numpy as np
 
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
+from ofjax.core.capture import refuse_carry
 from ofjax.core.device import DeviceLike
 from ofjax.core.grad_mode import is_grad_enabled, no_grad
 from ofjax.core.hooks import RemovableHandle
@@ -109,6 +110,8 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         own = self.__dict__
+        if isinstance(value, Tensor) and isinstance(old := getattr(self, name, None), Tensor):
+            refuse_carry(name, old, value)
         if isinstance(value, Parameter) or name in own.get("_parameters", ()):
             self._register("_parameters", Parameter, name, value)
         elif isinstance(value, Module) or name in own.get("_modules", ()):

@@ -64,7 +64,6 @@ class _AvgPool(_Pool):
 
 class _AdaptiveAvgPool(Layer):
     _rank: ClassVar[int]
-    _shown = ("output_size",)
 
     def __init__(self, output_size: OutputSize, data_format: str | None = None) -> None:
         super().__init__()

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from ofjax._tensor import Tensor
 from ofjax.core.generator import Generator
+from ofjax.core.tensor_base import require_tensors
 from ofjax.functions.random import randperm
 from ofjax.functions.views import position_in
 
@@ -37,6 +38,7 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
     """Sample `i` is row `i` of each of the tensors."""
 
     def __init__(self, *tensors: Tensor) -> None:
+        require_tensors(*tensors)
         if len({tensor.size(0) for tensor in tensors}) != 1:
             shapes = [tuple(tensor.shape) for tensor in tensors]
             raise ValueError(f"the tensors must have one length, but have the shapes {shapes}")

@@ -1,0 +1,28 @@
+# Each target sets up what it needs in .venv. Only Python 3.11 or later, and make, are assumed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/has-examples
+	$(BIN)/python examples/digits.py
+
+test: $(VENV)/has-test
+	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/has-test
+	$(BIN)/python benchmarks/run.py
+
+$(VENV)/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,35 @@
+"""Holds back Ctrl-C while a queue runs."""
+
+import signal
+import threading
+from collections.abc import Callable
+from types import FrameType
+
+
+class HeldSignals:
+    """Inside this, Python's handlers for SIGINT and SIGTERM wait. A second signal does not.
+
+    A handler would otherwise run just as a launch returns: its inputs donated, and its results
+    not yet stored.
+    """
+
+    def __enter__(self) -> None:
+        self._handlers: dict[int, Callable] = {}
+        self._held: int | None = None
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if callable(handler := signal.getsignal(number)):
+                    self._handlers[number] = handler
+                    signal.signal(number, self._hold)
+
+    def _hold(self, number: int, frame: FrameType | None) -> None:
+        earlier, self._held = self._held, number
+        if earlier is not None:
+            self._held = None
+            self._handlers[number](number, frame)
+
+    def __exit__(self, *exception: object) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        if self._held is not None:
+            signal.raise_signal(self._held)
