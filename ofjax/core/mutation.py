@@ -32,10 +32,11 @@ def write_storages(writes: Iterable[tuple[Storage, Value]]) -> None:
         for storage, new in writes:
             if new.queue is not queue:
                 new.computed()
-            elif storage.shared_buffer() is None:
-                old = storage.load()
-                new = guarded(new, old) if new.slot in suspect else new
-                queue.note_write(new, old)
+            else:
+                # Shared memory needs no guard: writing to it runs the queue, and raises first.
+                if new.slot in suspect and storage.shared_buffer() is None:
+                    new = guarded(new, storage.load())
+                queue.note_write(new, storage.value)
             storage.store(new)
 
 

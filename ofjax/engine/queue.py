@@ -26,7 +26,8 @@ LOCK = threading.RLock()
 
 # A launch copies each NumPy input. One that outlives a second launch is moved for good.
 _copied_once: weakref.WeakSet[Value] = weakref.WeakSet()
-_unfinished: weakref.WeakKeyDictionary[Queue, None] = weakref.WeakKeyDictionary()
+# Every queue that a thread or a pending value still refers to, oldest first.
+_queues: weakref.WeakKeyDictionary[Queue, None] = weakref.WeakKeyDictionary()
 _forced_executor: Executor | None = None
 
 
@@ -67,11 +68,10 @@ class PendingCheck:
                     value.data = self._error
 
     def settle(self) -> None:
-        """Raise the error of a failed check, once."""
+        """Wait for the outcome, and raise the error of a failed check."""
         self.resolve()
-        error, self._error = self._error, None
-        if error is not None:
-            raise error
+        if self._error is not None:
+            raise self._error
 
 
 class Queue:
@@ -99,7 +99,7 @@ class Queue:
 
     def _register(self) -> None:
         with LOCK:
-            _unfinished[self] = None
+            _queues[self] = None
 
     def accepts(self, kernel: Kernel) -> bool:
         return not self.sealed and kernel.place == self.place
@@ -161,17 +161,19 @@ class Queue:
         """Run the queue. A failed check raises in the thread that recorded it, now or later."""
         with LOCK:
             self.launch()
-            if self.check is not None:
-                self.check.resolve()
-                if self._owner is threading.current_thread():
-                    self.check.settle()
+            if (check := self.check) is None:
+                return
+            if self._owner is threading.current_thread():
+                self.check = None
+                check.settle()
+            else:
+                check.resolve()
 
     def launch(self) -> None:
         """Run the queue, and leave its check for later."""
         with LOCK:
             if not self.entries:
                 self.sealed = True
-                _unfinished.pop(self, None)
                 return
             with HeldSignals():
                 job = self._job = self._job or self._seal()
@@ -227,7 +229,6 @@ class Queue:
             spoiled = check.suspect - check.restored
             check.spoiled = [weakref.ref(value) for value in self._outputs if value.slot in spoiled]
         self.entries, self.slots, self.inputs, self._outputs, self._job = [], [], {}, [], None
-        _unfinished.pop(self, None)
         if failure is not None:
             raise failure
 
@@ -235,7 +236,7 @@ class Queue:
 def synchronize() -> None:
     """Run every pending op of every thread, and wait for the results."""
     with LOCK:
-        for queue in list(_unfinished):
+        for queue in list(_queues):
             queue.flush()
     runtime.wait()
 
@@ -268,7 +269,7 @@ def use_executor(executor: Executor) -> Iterator[None]:
 def _before_fork() -> None:
     LOCK.acquire()
     # An error would be lost here. It stays with its values, or with its queue's check.
-    for queue in list(_unfinished):
+    for queue in list(_queues):
         with contextlib.suppress(Exception):
             queue.launch()
             if queue.check is not None:

@@ -1,5 +1,6 @@
 """Holds back Ctrl-C while a queue runs."""
 
+import _signal  # `signal` without its conversions to enums, which cost ten times the call.
 import signal
 import threading
 from collections.abc import Callable
@@ -18,9 +19,9 @@ class HeldSignals:
         self._held: int | None = None
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                if callable(handler := signal.getsignal(number)):
+                if callable(handler := _signal.getsignal(number)):
                     self._handlers[number] = handler
-                    signal.signal(number, self._hold)
+                    _signal.signal(number, self._hold)
 
     def _hold(self, number: int, frame: FrameType | None) -> None:
         earlier, self._held = self._held, number
@@ -30,6 +31,6 @@ class HeldSignals:
 
     def __exit__(self, *exception: object) -> None:
         for number, handler in self._handlers.items():
-            signal.signal(number, handler)
+            _signal.signal(number, handler)
         if self._held is not None:
             signal.raise_signal(self._held)

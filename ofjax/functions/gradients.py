@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ofjax.core.backward import accumulate_gradients, compute_gradients
@@ -11,7 +11,7 @@ from ofjax.core.checks import guarded, is_suspect
 from ofjax.core.context import context
 from ofjax.core.dispatch import run, value_of
 from ofjax.core.hooks import RemovableHandle
-from ofjax.core.mutation import write
+from ofjax.core.mutation import write_all
 from ofjax.core.tape import Edge, Node
 from ofjax.core.tensor_base import TensorBase, alias, edge_of, is_leaf, wrap
 from ofjax.engine.queue import LOCK
@@ -83,14 +83,14 @@ def set_grad(input: Tensor, grad: Tensor | None) -> None:
     input._grad = grad
 
 
-def clear_grad(input: Tensor, set_to_none: bool) -> None:
-    """Drop a tensor's gradient, or fill it with zeros, which costs nothing."""
-    grad = input._grad
+def clear_grads(tensors: Iterable[Tensor], set_to_none: bool) -> None:
+    """Drop the tensors' gradients, or fill them with zeros, which takes no memory."""
     if set_to_none or context.capture is not None:
-        set_grad(input, None)
-    elif grad is not None:
-        grad._edge = None
-        write(grad, Zeros(grad._spec))
+        for tensor in tensors:
+            set_grad(tensor, None)
+        return
+    grads = [detach_(tensor._grad) for tensor in tensors if tensor._grad is not None]
+    write_all([(grad, Zeros(grad._spec)) for grad in grads])
 
 
 def detach(input: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from ofjax.core.mutation import write_all
 from ofjax.core.recorder import cut
 from ofjax.core.tensor_base import wrap
 from ofjax.engine.value import Value, Zeros
-from ofjax.functions.gradients import clear_grad
+from ofjax.functions.gradients import clear_grads
 from ofjax.optim.clipping import clip_grad_norm_
 from ofjax_ops import optim as ops
 
@@ -172,8 +172,7 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = False) -> None:
         """Fill each gradient with zeros, or drop it, so that `step` passes over its parameter."""
-        for param in self._parameters():
-            clear_grad(param, set_to_none)
+        clear_grads(self._parameters(), set_to_none)
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with each parameter replaced by its number."""

@@ -17,7 +17,7 @@ from ofjax.core.grad_mode import is_grad_enabled, no_grad
 from ofjax.core.hooks import RemovableHandle
 from ofjax.functions.conversion import parse_destination
 from ofjax.functions.creation import zeros_like
-from ofjax.functions.gradients import clear_grad
+from ofjax.functions.gradients import clear_grads
 from ofjax.nn.modules.backward_hooks import BackwardHookCall
 from ofjax.nn.parameter import Parameter
 
@@ -272,8 +272,7 @@ class Module:
 
     def zero_grad(self, set_to_none: bool = False) -> None:
         """Fill each parameter's gradient with zeros, or drop it."""
-        for parameter in self.parameters():
-            clear_grad(parameter, set_to_none)
+        clear_grads(self.parameters(), set_to_none)
 
     # Dtypes and devices. Parameters stay the same objects, so an optimizer keeps working.
 
