@@ -1,6 +1,6 @@
 """OneFlow's Python API, running on JAX. `import oneflow as flow` gives this very module."""
 
-from ofjax import autograd, cuda, engine, nn, optim, utils
+from ofjax import _C, autograd, cuda, engine, nn, optim, utils
 from ofjax._tensor import (
     BoolTensor,
     ByteTensor,
@@ -112,6 +112,8 @@ from ofjax.functions.pointwise import (
     floor,
     floor_divide,
     fmod,
+    frac,
+    frac_,
     lerp,
     log,
     log1p,

@@ -365,6 +365,8 @@ class Tensor(TensorBase):
     floor_divide_ = pointwise.floor_divide_
     fmod = pointwise.fmod
     fmod_ = pointwise.fmod_
+    frac = pointwise.frac
+    frac_ = pointwise.frac_
     lerp = pointwise.lerp
     lerp_ = pointwise.lerp_
     log = pointwise.log

@@ -209,6 +209,7 @@ LAYERS = [
         IMAGE,
     ),
     (lambda nn: nn.Sequential(nn.Tanh(), nn.Sigmoid(), nn.Softmax(2), nn.LogSoftmax(0)), IMAGE),
+    (lambda nn: nn.Upsample(None, 1.5, "bicubic", True), IMAGE),
     (lambda nn: nn.Dropout(1.0), IMAGE),
 ]
 
@@ -244,6 +245,17 @@ def test_loss_layers_match_pytorch(make, takes_labels):
         for lib in (flow, torch)
     )
     assert_close(ours, theirs)
+
+
+def test_layers_that_pytorch_lacks_pass_on_their_options():
+    F, x, theta = nn.functional, flow.randn(2, 3, 5, 5), flow.randn(2, 2, 3)
+    options = None, 1.5, "bilinear", False, True
+    assert flow.equal(nn.Interpolate(*options)(x), F.interpolate(x, *options))
+    grid = nn.AffineGrid((2, 3, 4, 4), True)(theta)
+    assert flow.equal(grid, F.affine_grid(theta, (2, 3, 4, 4), True))
+    options = "bicubic", "border", True
+    assert flow.equal(nn.GridSample(*options)(x, grid), F.grid_sample(x, grid, *options))
+    assert_close(nn.SparseSoftmaxCrossEntropy()(flow.tensor([1]), flow.zeros(1, 3)), [np.log(3)])
 
 
 def test_an_embedding_keeps_its_padding_row_at_zero():

@@ -1,3 +1,4 @@
+import itertools
 import math
 import pickle
 import random
@@ -35,14 +36,34 @@ def adamw_by_hand(p, g, state, step, lr, weight_decay, **options):
     return adam_by_hand(p, g, state, step, lr, 0, **options) - lr * weight_decay * p
 
 
+def clip_by_hand(grads, max_norm, order):
+    total = np.linalg.norm([np.linalg.norm(grad.ravel(), order) for grad in grads], order)
+    return [grad * min(max_norm / (total + 1e-6), 1) for grad in grads]
+
+
 BOTH = [False, True]
 COMMON = {"lr": [0.001, 0.5], "weight_decay": [0, 0.2]}
 SGD = {"momentum": [0, 0.9], "dampening": [0, 0.4], "nesterov": BOTH, "maximize": BOTH}
 ADAM = {"betas": [(0.9, 0.999), (0, 0.5)], "eps": [1e-8, 0.1], "amsgrad": BOTH}
 ADAM["do_bias_correction"] = BOTH
+HINTS = {"contiguous_params": BOTH, "fused": BOTH}
+SET_UP = {
+    "tensors": [1, 4],
+    "reload": [None, lambda state: state, lambda state: pickle.loads(pickle.dumps(state))],
+    "clip_grad_max_norm": [None, 0.5, 100],
+    "clip_grad_norm_type": [math.inf, -math.inf, 0, 1, 2, 3.5],
+}
 
 
-@pytest.mark.parametrize("seed", range(12))
+def combinations(choices, count=300):
+    """A seeded sample of the product, in which every pair of option values occurs."""
+    picker = random.Random(0)
+    rows = [{name: picker.choice(values) for name, values in choices.items()} for _ in range(count)]
+    for a, b in itertools.combinations(choices, 2):
+        assert len({(row[a], row[b]) for row in rows}) == len(choices[a]) * len(choices[b])
+    return rows
+
+
 @pytest.mark.parametrize(
     "kind, by_hand, choices",
     [
@@ -51,18 +72,33 @@ ADAM["do_bias_correction"] = BOTH
         (optim.AdamW, adamw_by_hand, ADAM),
     ],
 )
-def test_rules_match_their_formulas(kind, by_hand, choices, seed):
-    picker, rng = random.Random(seed), np.random.default_rng(seed)
-    options = {name: picker.choice(values) for name, values in (COMMON | choices).items()}
-    expected, state = rng.standard_normal((2, 3)), {}
-    param = flow.tensor(expected, dtype=flow.float32, requires_grad=True)
-    optimizer = kind([param], **options)
-    for step in range(1, 6):
-        grad = rng.standard_normal((2, 3)) / step**2
-        param.grad = flow.tensor(grad, dtype=flow.float32)
-        optimizer.step()
-        expected = by_hand(expected, grad, state, step, **options)
-    assert_close(param, expected)
+def test_every_pair_of_options_matches_the_formulas(kind, by_hand, choices):
+    rng = np.random.default_rng(0)
+    with flow.engine.use_executor("numpy"):
+        for row in combinations(COMMON | choices | HINTS | SET_UP):
+            options = {name: row[name] for name in COMMON | choices}
+            expected = list(rng.standard_normal((row["tensors"], 2, 3)))
+            states = [{} for _ in expected]
+            params = [flow.tensor(start, requires_grad=True) for start in expected]
+            clipping = {name: row[name] for name in SET_UP if name.startswith("clip")}
+            optimizer = kind(
+                [{"params": params, **clipping}], **options, **{name: row[name] for name in HINTS}
+            )
+            for step in range(1, 5):
+                if step == 3 and row["reload"]:
+                    saved, optimizer = optimizer.state_dict(), kind(params)
+                    optimizer.load_state_dict(row["reload"](saved))
+                grads = rng.standard_normal((len(params), 2, 3)) / step**2
+                for param, grad in zip(params, grads):
+                    param.grad = flow.tensor(grad)
+                optimizer.clip_grad()
+                optimizer.step()
+                if row["clip_grad_max_norm"]:
+                    grads = clip_by_hand(grads, *clipping.values())
+                expected = [by_hand(*own, step, **options) for own in zip(expected, grads, states)]
+            np.testing.assert_allclose(
+                [p.tolist() for p in params], expected, 1e-9, err_msg=str(row)
+            )
 
 
 def test_the_defaults_are_oneflows():

@@ -40,7 +40,11 @@ def hardtanh(
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
-    """`min(max(input, 0), 6)`."""
+    """`min(max(input, 0), 6)`.
+
+    >>> F.relu6(flow.tensor([-1.0, 3.0, 9.0])).tolist()
+    [0.0, 3.0, 6.0]
+    """
     return hardtanh(input, 0, 6, inplace)
 
 

@@ -237,6 +237,15 @@ def erfinv(input: Tensor) -> Tensor:
     return dispatch(ops.erfinv, input)
 
 
+def frac(input: Tensor) -> Tensor:
+    """The fractional part, with the sign of the input. Its slope is 1.
+
+    >>> flow.frac(flow.tensor([1.5, -2.25])).tolist()
+    [0.5, -0.25]
+    """
+    return dispatch(ops.frac, input)
+
+
 def floor(input: Tensor) -> Tensor:
     """Round down."""
     return dispatch(ops.floor, input)
@@ -269,6 +278,7 @@ expm1_ = inplace(expm1)
 floor_ = inplace(floor)
 floor_divide_ = inplace(floor_divide)
 fmod_ = inplace(fmod)
+frac_ = inplace(frac)
 lerp_ = inplace(lerp)
 log_ = inplace(log)
 log1p_ = inplace(log1p)

@@ -40,6 +40,7 @@ from ofjax.nn.modules.loss import (
     MSELoss,
     NLLLoss,
     SmoothL1Loss,
+    SparseSoftmaxCrossEntropy,
 )
 from ofjax.nn.modules.module import Module
 from ofjax.nn.modules.normalization import GroupNorm, LayerNorm
@@ -54,4 +55,5 @@ from ofjax.nn.modules.pooling import (
     MaxPool2d,
     MaxPool3d,
 )
+from ofjax.nn.modules.resampling import AffineGrid, GridSample, Interpolate, Upsample
 from ofjax.nn.parameter import Parameter

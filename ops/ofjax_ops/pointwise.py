@@ -131,6 +131,12 @@ magnitude.defjvps(lambda tangent, _, x: jnp.sign(x) * tangent)
 
 
 @_arithmetic
+def frac(x: Array) -> Array:
+    """What truncation takes away."""
+    return x - jnp.trunc(lax.stop_gradient(x))
+
+
+@_arithmetic
 def sign(x: Array) -> Array:
     """-1, 0 or 1, and 0 for NaN."""
     return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)

@@ -74,14 +74,25 @@ class Case:
 
     The op is a dotted name under the framework, or a function that takes the framework first. Where
     OneFlow differs from PyTorch, `reference` is such a function, and computes OneFlow's result.
-    `reads` marks an op that reads values, and so cannot be in a Graph.
+    `reads` marks an op that reads values, and so cannot be in a Graph. `second_order` is off where
+    PyTorch has no second derivative.
     """
 
     error = None
 
-    def __init__(self, op, *args, name=None, reference=None, reads=False, tolerance=1, **kwargs):
+    def __init__(
+        self,
+        op,
+        *args,
+        name=None,
+        reference=None,
+        reads=False,
+        second_order=True,
+        tolerance=1,
+        **kwargs,
+    ):
         self.op, self.name, self.reference = op, name or op, reference or op
-        self.reads, self.tolerance = reads, tolerance
+        self.reads, self.second_order, self.tolerance = reads, second_order, tolerance
         self._choices = {**dict(enumerate(args)), **kwargs}
 
     def sample(self, count, salt):

@@ -71,7 +71,8 @@ def _as_arrays(seen):
 
 def _has_second_order(call):
     """Half precision is too coarse for it, and at the chosen kinks it is undefined."""
-    return all("float16" not in a.dtype and a.values is None for a, _ in call.arrays())
+    is_smooth = all("float16" not in a.dtype and a.values is None for a, _ in call.arrays())
+    return call.case.second_order and is_smooth
 
 
 def reference_outcome(call):

@@ -1,6 +1,6 @@
 """One table for each family of ops."""
 
-from op_tables import indexing, layers, losses, pointwise, reductions, shapes
+from op_tables import indexing, layers, losses, pointwise, reductions, resampling, shapes
 
 CASES = [
     *pointwise.CASES,
@@ -9,4 +9,5 @@ CASES = [
     *indexing.CASES,
     *layers.CASES,
     *losses.CASES,
+    *resampling.CASES,
 ]

@@ -15,6 +15,10 @@ def flat_int64_labels(torch, logits, labels):
     return torch.nn.functional.cross_entropy(logits, labels.long().view(-1))
 
 
+def classes_last(torch, labels, logits):
+    return torch.nn.functional.cross_entropy(logits.movedim(-1, 1), labels.long(), reduction="none")
+
+
 CASES = [
     functional("cross_entropy", LOGITS, LABELS, **LABEL_OPTIONS, label_smoothing=SMOOTHING),
     functional(
@@ -44,6 +48,12 @@ CASES = [
         LOGITS,
         typed("int32", (5,), (5, 1), low=0, high=4),
         reference=flat_int64_labels,
+    ),
+    functional(
+        "sparse_softmax_cross_entropy",
+        typed("int32 int64", (2, 3), low=0, high=4),
+        typed("float32 float64", (2, 3, 4)),
+        reference=classes_last,
     ),
     functional("nll_loss", LOGITS, LABELS, **LABEL_OPTIONS),
     *[
@@ -93,6 +103,20 @@ CASES = [
         ints((4,), low=0),
     ),
     refused(RuntimeError, "must be integers", "cross_entropy", LOGITS, floats((5,))),
+    refused(
+        IndexError,
+        "label -1",
+        "sparse_softmax_cross_entropy",
+        tensors([-1], dtype="int64"),
+        floats((1, 4)),
+    ),
+    refused(
+        RuntimeError,
+        r"\(4,\), but got \(5,\)",
+        "sparse_softmax_cross_entropy",
+        LABELS,
+        floats((4, 4)),
+    ),
     refused(ValueError, "'average'", "mse_loss", CHANCES, like(), reduction="average"),
     refused(RuntimeError, r"\(2, 3\) and \(2,\)", "mse_loss", CHANCES, floats((2,))),
     refused(ValueError, r"\(3,\).*\(2, 3\)", "binary_cross_entropy", CHANCES, floats((3,))),

@@ -30,6 +30,7 @@ from ofjax.nn.functional.loss import (
     mse_loss,
     nll_loss,
     smooth_l1_loss,
+    sparse_softmax_cross_entropy,
 )
 from ofjax.nn.functional.normalization import batch_norm, group_norm, layer_norm, normalize
 from ofjax.nn.functional.padding import pad
@@ -44,3 +45,4 @@ from ofjax.nn.functional.pooling import (
     max_pool2d,
     max_pool3d,
 )
+from ofjax.nn.functional.resampling import affine_grid, grid_sample, interpolate, upsample

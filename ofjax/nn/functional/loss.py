@@ -5,6 +5,7 @@ from ofjax.core.checks import checked_indices, provided
 from ofjax.core.dispatch import dispatch
 from ofjax.core.size import broadcast, expands_to
 from ofjax.core.tensor_base import require_tensors
+from ofjax.engine.value import Value
 from ofjax.functions.gathering import require_integers
 from ofjax_ops import loss as ops
 
@@ -32,6 +33,12 @@ def _class_axis(name: str, input: Tensor, weight: Tensor | None) -> int:
     return axis
 
 
+def _labels(name: str, labels: Tensor, classes: int, ignored: int | None) -> Value:
+    require_integers(f"{name}'s labels", labels)
+    message = f"{name}: label {{}} is out of range for {classes} classes"
+    return checked_indices(labels, 0, classes, message, exempt=ignored)
+
+
 def _class_loss(
     name: str,
     input: Tensor,
@@ -50,12 +57,10 @@ def _class_loss(
         raise RuntimeError(
             f"{name}: input {input._shape} needs labels of shape {shape}, but got {target._shape}"
         )
-    require_integers(f"{name}'s labels", target)
-    message = f"{name}: label {{}} is out of range for {classes} classes"
     return dispatch(
         ops.class_loss,
         input,
-        checked_indices(target, 0, classes, message, exempt=ignore_index),
+        _labels(name, target, classes, ignore_index),
         weight,
         ignore_index,
         smoothing or None,
@@ -104,6 +109,23 @@ def nll_loss(
 ) -> Tensor:
     """`cross_entropy` with labels, for an input that holds log-probabilities."""
     return _class_loss("nll_loss", input, target, weight, ignore_index, reduction)
+
+
+def sparse_softmax_cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:
+    """One cross-entropy for each label, with the classes along the last dimension of the logits.
+
+    >>> F.sparse_softmax_cross_entropy(flow.tensor([0, 1]), flow.zeros(2, 2))
+    tensor([0.6931, 0.6931], dtype=oneflow.float32)
+    """
+    name = "sparse_softmax_cross_entropy"
+    require_tensors(labels, logits)
+    if logits.ndim == 0 or labels._shape != logits._shape[:-1]:
+        raise RuntimeError(
+            f"{name}: logits {logits._shape} need labels of shape {logits._shape[:-1]}, "
+            f"but got {labels._shape}"
+        )
+    operands = logits, _labels(name, labels, logits._shape[-1], None), None, -1, None
+    return dispatch(ops.class_loss, *operands, axis=labels.ndim, from_logits=True, reduction="none")
 
 
 def mse_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:

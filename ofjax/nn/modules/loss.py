@@ -74,6 +74,13 @@ class CrossEntropyLoss(_WeightedLoss):
         return F.cross_entropy(input, target, *options)
 
 
+class SparseSoftmaxCrossEntropy(Module):
+    """One cross-entropy for each label; see `functional.sparse_softmax_cross_entropy`."""
+
+    def forward(self, labels: Tensor, logits: Tensor) -> Tensor:
+        return F.sparse_softmax_cross_entropy(labels, logits)
+
+
 class BCELoss(_WeightedLoss):
     """The binary cross-entropy of probabilities."""
 

@@ -1,0 +1,115 @@
+"""Reading channels-last input between its elements: resizing, and sampling on a grid."""
+
+import itertools
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ofjax_ops.activation import hardtanh
+from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.pointwise import magnitude
+
+_CUBIC_SHARPNESS = -0.75
+
+
+def _neighbours(fraction: Any, kernel: str) -> list[tuple[int, Any]]:
+    """For a point `fraction` past an element, the offset and weight of each one that counts."""
+    if kernel == "linear":
+        return [(0, 1 - fraction), (1, fraction)]
+    a = _CUBIC_SHARPNESS
+
+    def near(distance: Any) -> Any:
+        return ((a + 2) * distance - (a + 3)) * distance * distance + 1
+
+    def far(distance: Any) -> Any:
+        return a * (((distance - 5) * distance + 8) * distance - 4)
+
+    weights = far(1 + fraction), near(fraction), near(1 - fraction), far(2 - fraction)
+    return list(enumerate(weights, -1))
+
+
+@op(Family.SPATIAL)
+def resize_nearest(x: Array, *, sizes: tuple[int, ...], scales: tuple[float, ...]) -> Array:
+    """Along each spatial axis, element `i` of the result is element `floor(i / scale)`."""
+    for axis, (size, scale) in enumerate(zip(sizes, scales), 1):
+        length = x.shape[axis]
+        if size == length * scale and scale == int(scale):
+            x = jnp.repeat(x, int(scale), axis)  # A broadcast, whose gradient needs no scatter.
+        else:
+            sources = np.floor(np.arange(size, dtype=np.float32) * np.float32(1 / scale))
+            x = jnp.take(x, sources.astype(np.int32), axis, mode="clip")
+    return x
+
+
+@op(Family.SPATIAL, Cast.FLOAT)
+def resize(
+    x: Array, *, sizes: tuple[int, ...], scales: tuple[float, ...], kernel: str, align_corners: bool
+) -> Array:
+    """Interpolate along each spatial axis, with a "linear" or a "cubic" kernel."""
+    for axis, (size, scale) in enumerate(zip(sizes, scales), 1):
+        length = x.shape[axis]
+        if align_corners:
+            points = np.linspace(0, length - 1, size)
+        else:
+            points = (np.arange(size) + 0.5) / scale - 0.5
+        points = np.maximum(points, 0) if kernel == "linear" else points
+        starts, aligned = np.floor(points), (size, *(1,) * (x.ndim - axis - 1))
+        terms = [
+            jnp.take(x, (starts + offset).astype(np.int32).clip(0, length - 1), axis, mode="clip")
+            * weight.astype(x.dtype).reshape(aligned)
+            for offset, weight in _neighbours(points - starts, kernel)
+        ]
+        x = sum(terms[1:], terms[0])
+    return x
+
+
+@op(cast=Cast.FLOAT)
+def affine_grid(theta: Array, *, sizes: tuple[int, ...], align_corners: bool) -> Array:
+    """Each map `theta[n]`, applied to the coordinates in [-1, 1] of each element, x first."""
+    grid = theta[:, :, -1].reshape(len(theta), *(1,) * len(sizes), len(sizes))
+    for column, size in enumerate(reversed(sizes)):
+        reach = 1 if align_corners and size > 1 else (size - 1) / size
+        points = np.linspace(-reach, reach, size, dtype=theta.dtype).reshape(
+            size, *(1,) * (column + 1)
+        )
+        grid = grid + points * theta[:, :, column].reshape(
+            len(theta), *(1,) * len(sizes), len(sizes)
+        )
+    return grid
+
+
+def _brought_inside(point: Array, length: int, padding: str, align_corners: bool) -> Array:
+    if padding == "reflection":
+        low, span = (0, length - 1) if align_corners else (-0.5, length)
+        point = low + span - magnitude(span - jnp.fmod(magnitude(point - low), max(2 * span, 1)))
+    return point if padding == "zeros" else hardtanh(point, 0, length - 1)
+
+
+@op(Family.SPATIAL, Cast.FLOAT)
+def grid_sample(x: Array, grid: Array, *, kernel: str, padding: str, align_corners: bool) -> Array:
+    """`x` at each point of `(batch, *space, coordinates)`; these span [-1, 1], width first."""
+    lengths, per_axis = x.shape[1:-1], []
+    for axis, length in enumerate(lengths):
+        unit = (grid[..., -1 - axis] + 1) / 2
+        point = unit * (length - 1) if align_corners else unit * length - 0.5
+        if kernel != "cubic":  # A cubic kernel brings each neighbour inside by itself.
+            point = _brought_inside(point, length, padding, align_corners)
+        start = lax.stop_gradient(jnp.round(point) if kernel == "nearest" else jnp.floor(point))
+        taps = [(0, 1)] if kernel == "nearest" else _neighbours(point - start, kernel)
+        places = [start + offset for offset, _ in taps]
+        if kernel == "cubic":
+            places = [_brought_inside(place, length, padding, align_corners) for place in places]
+        per_axis.append([(place, weight) for place, (_, weight) in zip(places, taps)])
+
+    batch = jnp.arange(len(x)).reshape(len(x), *(1,) * len(lengths))
+    result = jnp.zeros((*grid.shape[:-1], x.shape[-1]), x.dtype)
+    for corner in itertools.product(*per_axis):
+        places, weights = map(list, zip(*corner))
+        indices = [jnp.clip(p, 0, n - 1).astype(jnp.int32) for p, n in zip(places, lengths)]
+        is_inside = jnp.stack([index == place for index, place in zip(indices, places)]).all(0)
+        values = jnp.where(is_inside[..., None], x[(batch, *indices)], 0)
+        result += values * jnp.asarray(math.prod(weights), x.dtype)[..., None]
+    return result
