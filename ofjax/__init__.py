@@ -1,5 +1,7 @@
 """OneFlow's Python API, running on JAX. `import oneflow as flow` gives this very module."""
 
+from math import e, inf, nan, pi
+
 from ofjax import _C, autograd, cuda, engine, nn, optim, utils
 from ofjax._tensor import (
     BoolTensor,
@@ -69,7 +71,7 @@ from ofjax.functions.creation import (
 )
 from ofjax.functions.gathering import gather, index_select, masked_select, scatter, scatter_add
 from ofjax.functions.indexing import nonzero
-from ofjax.functions.linalg import addmm, bmm, dot, einsum, matmul, mm
+from ofjax.functions.linalg import addmm, baddbmm, bmm, dot, einsum, matmul, mm, outer
 from ofjax.functions.logic import (
     allclose,
     bitwise_and,
@@ -164,13 +166,25 @@ from ofjax.functions.reduction import (
     sum,
     var,
 )
-from ofjax.functions.shape import cat, flip, repeat, roll, stack, tile, tril, triu
+from ofjax.functions.shape import (
+    cat,
+    flip,
+    repeat,
+    repeat_interleave,
+    roll,
+    stack,
+    tile,
+    tril,
+    triu,
+)
 from ofjax.functions.sorting import argsort, sort, topk
 from ofjax.functions.views import (
     broadcast_tensors,
     chunk,
     expand,
     flatten,
+    meshgrid,
+    movedim,
     narrow,
     numel,
     permute,
@@ -178,9 +192,11 @@ from ofjax.functions.views import (
     select,
     split,
     squeeze,
+    swapaxes,
     t,
     transpose,
     unbind,
+    unflatten,
     unsqueeze,
 )
 

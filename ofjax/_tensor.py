@@ -298,6 +298,7 @@ class Tensor(TensorBase):
     expand = views.expand
     expand_as = views.expand_as
     flatten = views.flatten
+    movedim = views.movedim
     narrow = views.narrow
     permute = views.permute
     reshape = views.reshape
@@ -305,9 +306,11 @@ class Tensor(TensorBase):
     select = views.select
     split = views.split
     squeeze = views.squeeze
+    swapaxes = views.swapaxes
     t = views.t
     transpose = views.transpose
     unbind = views.unbind
+    unflatten = views.unflatten
     unsqueeze = views.unsqueeze
     view = views.view
     view_as = views.view_as
@@ -315,6 +318,7 @@ class Tensor(TensorBase):
     # Rearranging, gathering and scattering.
     flip = shapes.flip
     repeat = shapes.repeat
+    repeat_interleave = shapes.repeat_interleave
     roll = shapes.roll
     tile = shapes.tile
     tril = shapes.tril
@@ -415,10 +419,12 @@ class Tensor(TensorBase):
     softmax = activation.softmax
     softplus = activation.softplus
     addmm = linalg.addmm
+    baddbmm = linalg.baddbmm
     bmm = linalg.bmm
     dot = linalg.dot
     matmul = linalg.matmul
     mm = linalg.mm
+    outer = linalg.outer
 
     # Comparisons and selection.
     def where(self, x: Any = None, y: Any = None) -> Any:

@@ -210,6 +210,10 @@ LAYERS = [
     ),
     (lambda nn: nn.Sequential(nn.Tanh(), nn.Sigmoid(), nn.Softmax(2), nn.LogSoftmax(0)), IMAGE),
     (lambda nn: nn.Upsample(None, 1.5, "bicubic", True), IMAGE),
+    (lambda nn: nn.ConvTranspose1d(4, 2, 3, bias=False, dilation=2), SEQUENCE),
+    (lambda nn: nn.ConvTranspose2d(4, 6, 3, 2, 1, 1, 2), IMAGE),
+    (lambda nn: nn.ConvTranspose3d(4, 1, 2, 2), VOLUME),
+    (lambda nn: nn.RMSNorm((4, 6), 0.1), SEQUENCE),
     (lambda nn: nn.Dropout(1.0), IMAGE),
 ]
 

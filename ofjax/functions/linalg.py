@@ -77,9 +77,25 @@ def bmm(
 
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, alpha: Scalar = 1, beta: Scalar = 1) -> Tensor:
     """`beta * input + alpha * mat1 @ mat2`. If `beta` is 0, not even a NaN in `input` counts."""
+    return _add_scaled(input, beta, mm(mat1, mat2) * alpha)
+
+
+def baddbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1
+) -> Tensor:
+    """`addmm` for two equally long batches of matrices."""
+    return _add_scaled(input, beta, bmm(batch1, batch2, alpha=alpha))
+
+
+def _add_scaled(input: Tensor, beta: Scalar, product: Tensor) -> Tensor:
     require_tensors(input)
-    product = mm(mat1, mat2) * alpha
     return product.add(input.expand_as(product), alpha=beta) if beta else product
+
+
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """The matrix of the products of each element of one vector with each of another."""
+    _require_rank("outer", 1, input, vec2)
+    return input.unsqueeze(1) * vec2
 
 
 def einsum(equation: str, *operands: Tensor) -> Tensor:

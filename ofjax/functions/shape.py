@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ofjax.core.backward import clone
 from ofjax.core.dispatch import dispatch
 from ofjax.core.mutation import inplace
 from ofjax.core.size import Dims, axes_of, axis_of, integers, new_shape
-from ofjax.core.tensor_base import TensorBase
-from ofjax.functions.creation import SizeLike
+from ofjax.core.tensor_base import TensorBase, require_tensors
+from ofjax.functions.creation import SizeLike, tensor
 from ofjax_ops import shape as ops
 
 if TYPE_CHECKING:
@@ -70,6 +72,26 @@ def repeat(input: Tensor, *sizes: SizeLike) -> Tensor:
             f"repeat needs a count for each dimension of {input._shape}, not {sizes}"
         )
     return tile(input, *sizes)
+
+
+def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
+    """Repeat each slice along `dim`, or each element, where it is. A tensor of counts is read.
+
+    >>> flow.tensor([1, 2]).repeat_interleave(2).tolist()
+    [1, 1, 2, 2]
+    """
+    require_tensors(input)
+    source = input.flatten() if dim is None or input.ndim == 0 else input
+    axis, shape = axis_of(dim or 0, source.ndim), source._shape
+    counts = new_shape((repeats.tolist() if isinstance(repeats, TensorBase) else repeats,))
+    if len(counts) == 1:
+        spread = source.unsqueeze(axis + 1).expand(*shape[: axis + 1], *counts, *shape[axis + 1 :])
+        return clone(spread).flatten(axis, axis + 1)
+    if len(counts) != shape[axis]:
+        raise RuntimeError(f"repeat_interleave got {len(counts)} counts for {shape[axis]} slices")
+    return source.index_select(
+        axis, tensor(np.arange(len(counts)).repeat(counts), device=input.device)
+    )
 
 
 def flip(input: Tensor, *axes: SizeLike, dims: SizeLike | None = None) -> Tensor:

@@ -107,6 +107,12 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return reshape(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
 
 
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Split one dimension into several, of which one size may be -1."""
+    axis, _ = _sized_axis("unflatten", input, dim)
+    return view(input, (*input._shape[:axis], *sizes, *input._shape[axis + 1 :]))
+
+
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     """Drop the dimensions of size 1: all of them, or those among `dim`."""
     return make_view(input, geometry(input).squeeze(axes_of(dim, input.ndim)))
@@ -134,6 +140,22 @@ def transpose(input: Tensor, dim0: SizeLike, dim1: int | None = None) -> Tensor:
     swapped = {first: second, second: first}
     order = tuple([swapped.get(axis, axis) for axis in range(input.ndim)])
     return make_view(input, geometry(input).permute(order))
+
+
+def swapaxes(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """Swap two dimensions."""
+    return transpose(input, dim0, dim1)
+
+
+def movedim(input: Tensor, source: SizeLike, destination: SizeLike) -> Tensor:
+    """Move dimensions to new positions. The others keep their order."""
+    require_tensors(input)
+    moved, places = integers((source,)), integers((destination,))
+    if len(moved) != len(places):
+        raise RuntimeError(f"movedim needs one destination for each of {source}, not {destination}")
+    pairs = dict(zip(axes_of(places, input.ndim), axes_of(moved, input.ndim)))
+    others = (axis for axis in range(input.ndim) if axis not in pairs.values())
+    return permute(input, [pairs[i] if i in pairs else next(others) for i in range(input.ndim)])
 
 
 def t(input: Tensor) -> Tensor:
@@ -171,6 +193,20 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     require_tensors(*tensors)
     shape = broadcast(*[tensor._shape for tensor in tensors])
     return tuple(expand(tensor, shape) for tensor in tensors)
+
+
+def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
+    """Each vector, expanded along the dimensions of the others. "xy" swaps the first two."""
+    vectors = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], list | tuple) else tensors
+    require_tensors(*vectors)
+    if indexing not in ("ij", "xy") or not vectors or any(vector.ndim > 1 for vector in vectors):
+        shapes = [vector._shape for vector in vectors]
+        raise RuntimeError(
+            f"meshgrid needs vectors and 'ij' or 'xy', not {shapes} and {indexing!r}"
+        )
+    trailing = range(len(vectors) - 1, -1, -1)
+    grids = broadcast_tensors(*[v.reshape(v.numel(), *(1,) * n) for v, n in zip(vectors, trailing)])
+    return tuple(swapaxes(g, 0, 1) for g in grids) if indexing == "xy" and len(grids) > 1 else grids
 
 
 def _sized_axis(name: str, input: Tensor, dim: int) -> tuple[int, int]:

@@ -29,7 +29,14 @@ from ofjax.nn.modules.container import (
     ParameterList,
     Sequential,
 )
-from ofjax.nn.modules.conv import Conv1d, Conv2d, Conv3d
+from ofjax.nn.modules.conv import (
+    Conv1d,
+    Conv2d,
+    Conv3d,
+    ConvTranspose1d,
+    ConvTranspose2d,
+    ConvTranspose3d,
+)
 from ofjax.nn.modules.dense import Embedding, Flatten, Identity, Linear
 from ofjax.nn.modules.dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
 from ofjax.nn.modules.loss import (
@@ -43,7 +50,7 @@ from ofjax.nn.modules.loss import (
     SparseSoftmaxCrossEntropy,
 )
 from ofjax.nn.modules.module import Module
-from ofjax.nn.modules.normalization import GroupNorm, LayerNorm
+from ofjax.nn.modules.normalization import GroupNorm, LayerNorm, RMSNorm
 from ofjax.nn.modules.pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,

@@ -31,6 +31,18 @@ def convolution(
     return y if bias is None else y + bias
 
 
+@op(Family.SPATIAL, Cast.MATCH)
+def transposed_convolution(
+    x: Array, weight: Array, bias: Array | None, *, windows: Windows, groups: int
+) -> Array:
+    """The input gradient of the `convolution` whose result has the shape of `x`, plus a bias."""
+    lengths = [window.source_length(count) for window, count in zip(windows, x.shape[1:])]
+    source = jnp.zeros((len(x), *lengths, weight.shape[1] * groups), x.dtype)
+    convolve = partial(convolution, weight=weight, bias=None, windows=windows, groups=groups)
+    (y,) = jax.vjp(convolve, source)[1](x)
+    return y if bias is None else y + bias
+
+
 def _patches(x: Array, windows: Windows) -> Array:
     """One row for each output position, holding its inputs as `(*kernel, channels)`."""
     rank = len(windows)

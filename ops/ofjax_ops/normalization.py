@@ -51,6 +51,13 @@ def layer_norm(
     return _affine(_standardize(rows, eps, (1,)).reshape(x.shape), weight, bias)
 
 
+@op(Family.ALONG_AXES, Cast.FLOAT)
+def rms_norm(x: Array, weight: Array | None, eps: Array, *, rank: int) -> Array:
+    """Divide by the root mean square over the last `rank` axes, then scale."""
+    mean_square = jnp.square(x).mean(range(-rank, 0), keepdims=True)
+    return _affine(x * lax.rsqrt(mean_square + eps), weight, None)
+
+
 @op(Family.SPATIAL, Cast.FLOAT)
 def group_norm(
     x: Array, weight: Array | None, bias: Array | None, eps: Array, *, groups: int

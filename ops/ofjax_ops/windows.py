@@ -23,6 +23,10 @@ class Window(NamedTuple):
         """How many positions the window takes on an axis of this length, before padding."""
         return (length + self.low + self.high - self.span) // self.stride + 1
 
+    def source_length(self, count: int) -> int:
+        """The shortest length on which the window takes this many positions."""
+        return (count - 1) * self.stride + self.span - self.low - self.high
+
 
 def _padded(x: Array, axis: int, window: Window, fill: float) -> Array:
     if not (window.low or window.high):

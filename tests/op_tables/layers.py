@@ -1,4 +1,4 @@
-from harness import OMITTED, Case, floats, functional, like, refused, tensors, typed
+from harness import OMITTED, Case, bools, floats, functional, like, refused, tensors, typed
 
 IMAGES = floats((2, 4, 7, 6))
 FLAG = [OMITTED, True]
@@ -116,6 +116,54 @@ CASES = [
     functional(
         "normalize", floats((3, 4)) + tensors([[0, 0], [3, 4]]), p=[OMITTED, 1], dim=[OMITTED, 0]
     ),
+    functional(
+        "rms_norm",
+        typed("float32 float16", (2, 3, 4)),
+        (4,),
+        [None, *like(shape=(4,))],
+        [1e-5, 0.1],
+    ),
+    functional(
+        "conv_transpose2d",
+        floats((2, 4, 3, 4), (4, 3, 4)),
+        floats((4, 3, 3, 3), (4, 3, 4, 2), (4, 3, 1, 1)),
+        [None, *floats((3,))],
+        [2, (3, 2)],
+        [0, 1],
+        [0, 1],
+        1,
+        [1, (2, 1)],
+    ),
+    functional(
+        "conv_transpose2d",
+        floats((2, 4, 3, 4)),
+        floats((4, 1, 3, 3), (4, 2, 2, 3)),
+        None,
+        [1, 2],
+        [0, 1],
+        0,
+        [1, 2, 4],
+    ),
+    functional(
+        "conv_transpose1d", floats((2, 2, 5)), floats((2, 3, 3)), None, 1, [0, 3], [0, 1], 1, 2
+    ),
+    functional("conv_transpose3d", floats((1, 2, 2, 3, 2)), floats((2, 3, 2, 2, 1)), None, [1, 2]),
+    functional(
+        "scaled_dot_product_attention",
+        typed("float32 float64", (2, 3, 4)),
+        like(shape=(2, 5, 4)),
+        like(shape=(5, 2)),
+        attn_mask=[OMITTED, *bools((3, 5), (3, 1)), *like(shape=(2, 1, 5))],
+        scale=[OMITTED, 0.3],
+    ),
+    functional(
+        "scaled_dot_product_attention",
+        typed("float32 float16", (2, 3, 4)),
+        like(shape=(2, 5, 4)),
+        like(1),
+        dropout_p=[0.0, 0.0, 1.0],
+        is_causal=True,
+    ),
     functional("dropout", IMAGES, [0.0, 1.0], inplace=FLAG),
     functional("dropout2d", IMAGES, 0.5, training=False),
     # Bad input.
@@ -139,5 +187,33 @@ CASES = [
     refused(RuntimeError, r"\(3,\), not \(4,\)", "batch_norm", floats((2, 3)), MEAN, VARIANCE),
     refused(RuntimeError, r"does not end in.*\(5,\)", "layer_norm", floats((2, 3)), (5,)),
     refused(RuntimeError, "3 equal groups", "group_norm", IMAGES, 3),
+    refused(
+        RuntimeError, r"weight \(3, 4, 1, 1\)", "conv_transpose2d", IMAGES, floats((3, 4, 1, 1))
+    ),
+    refused(
+        RuntimeError,
+        "output_padding",
+        "conv_transpose2d",
+        IMAGES,
+        floats((4, 1, 1, 1)),
+        output_padding=1,
+    ),
+    refused(
+        RuntimeError,
+        r"key \(5, 3\)",
+        "scaled_dot_product_attention",
+        floats((2, 4)),
+        floats((5, 3)),
+        like(1),
+    ),
+    refused(
+        RuntimeError,
+        r"broadcast to \(2, 2\)",
+        "scaled_dot_product_attention",
+        floats((2, 4)),
+        like(),
+        like(),
+        bools((3,)) + typed("int64", (2,)),
+    ),
     refused(ValueError, "1.5", "dropout", IMAGES, 1.5),
 ]

@@ -90,6 +90,15 @@ CASES = [
         alpha=[1, 2],
         beta=[1, 0, 0.5],
     ),
+    Case(
+        "baddbmm",
+        floats((4,), (2, 2, 4)),
+        floats((2, 2, 3)),
+        floats((2, 3, 4)),
+        alpha=[1, 2],
+        beta=[1, 0, 0.5],
+    ),
+    Case("outer", typed("float32 int64", (3,)), floats((2,))),
     Case("einsum", ["bij,bkj->bik", "...j,...j", "bij,bij->b"], floats((2, 3, 4)), like(1)),
     # Bad input.
     *[Refused(IndexError, r"\[-3, 2\], but got 7", n, REAL[0], 7) for n in ("sum", "max", "sort")],

@@ -45,6 +45,15 @@ CASES = [
     Case("unsqueeze", CUBE + floats(()), [0, -1]),
     Case("permute", CUBE, [(2, 0, 1), (0, -1, 1)]),
     Case("transpose", CUBE, [0, -1], [1, 0]),
+    Case("swapaxes", CUBE, 0, -1),
+    Case("movedim", CUBE, [0, -1], [1, -1]),
+    Case("movedim", CUBE, (2, 0), (0, 1)),
+    Case("unflatten", CUBE, -1, [(2, 2), (1, -1, 2)]),
+    Case(
+        "meshgrid", floats((2,), ()), floats((3,)), [OMITTED, *floats((1,))], indexing=["ij", "xy"]
+    ),
+    Case("repeat_interleave", CUBE, [0, 1, 3], [OMITTED, 0, -1]),
+    Case("repeat_interleave", CUBE, ints((3,), (1,), low=0, high=4), 1, reads=True),
     Case("t", floats((), (3,), (2, 3))),
     Case("Tensor.expand", floats((1, 3), (2, 1)), [(2, 3), (4, -1, 3), (0, 2, -1)]),
     *[
@@ -111,6 +120,9 @@ CASES = [
     Refused(RuntimeError, "cannot split", "split", MATRIX, [(1, 1), 0], 1),
     Refused(RuntimeError, r"\(2, 3\) and \(1, 3\)", "cat", (MATRIX, ROW), 1),
     Refused(RuntimeError, r"\(2, 3\) and \(1, 3\)", "stack", (MATRIX, ROW)),
+    Refused(RuntimeError, "2 counts for 3", "repeat_interleave", MATRIX, (1, 2), 1),
+    Refused(RuntimeError, "one destination", "movedim", MATRIX, (0, 1), 0),
+    Refused(RuntimeError, r"\(2, 3\)", "meshgrid", MATRIX),
     Refused(RuntimeError, "at least one", "cat", ()),
     Refused(RuntimeError, "too much", "nn.functional.pad", MATRIX, (3, 0), "reflect"),
     Refused(RuntimeError, "negative", "zeros", (2, -1)),

@@ -19,7 +19,15 @@ from ofjax.functions.activation import (
     softplus,
 )
 from ofjax.functions.pointwise import sigmoid, tanh
-from ofjax.nn.functional.convolution import conv1d, conv2d, conv3d
+from ofjax.nn.functional.attention import scaled_dot_product_attention
+from ofjax.nn.functional.convolution import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
 from ofjax.nn.functional.dense import embedding, linear, one_hot
 from ofjax.nn.functional.dropping import dropout, dropout1d, dropout2d, dropout3d
 from ofjax.nn.functional.loss import (
@@ -32,7 +40,13 @@ from ofjax.nn.functional.loss import (
     smooth_l1_loss,
     sparse_softmax_cross_entropy,
 )
-from ofjax.nn.functional.normalization import batch_norm, group_norm, layer_norm, normalize
+from ofjax.nn.functional.normalization import (
+    batch_norm,
+    group_norm,
+    layer_norm,
+    normalize,
+    rms_norm,
+)
 from ofjax.nn.functional.padding import pad
 from ofjax.nn.functional.pooling import (
     adaptive_avg_pool1d,

@@ -71,6 +71,58 @@ def conv(
     )
 
 
+def conv_transpose(
+    rank: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+) -> Tensor:
+    """The transpose of a convolution, with filters `(channels, out / groups, *kernel)`.
+
+    It maps the shape of the convolution's result back to that of its input. Where a stride leaves
+    that open, `output_padding` says how much longer than the shortest it is.
+
+    >>> F.conv_transpose2d(flow.ones(1, 4, 4, 4), flow.ones(4, 3, 4, 4), stride=2, padding=1).shape
+    oneflow.Size([1, 3, 8, 8])
+    """
+    require_tensors(weight, optional=[bias])
+    name = f"conv_transpose{rank}d"
+    input, layout = standardize(name, input, rank, "channels_first")
+    if (
+        weight.ndim != rank + 2
+        or input._shape[1] != len(weight)
+        or groups < 1
+        or len(weight) % groups
+    ):
+        raise RuntimeError(
+            f"{name}: weight {weight._shape} must have {rank + 2} dimensions, and start with the "
+            f"channels of input {input._shape}, which must divide into {groups} groups"
+        )
+    if bias is not None and bias._shape != (weight._shape[1] * groups,):
+        raise RuntimeError(f"{name}: bias {bias._shape} does not fit weight {weight._shape}")
+    plain = windows_for(weight._shape[2:], stride, per_axis(padding, rank, "padding", 0), dilation)
+    extras = per_axis(output_padding, rank, "output_padding", minimum=0)
+    if any(extra >= max(window.stride, window.dilation) for window, extra in zip(plain, extras)):
+        raise RuntimeError(f"{name}: output_padding {extras} must be below the stride or dilation")
+    windows = tuple(
+        window._replace(high=window.high - extra) for window, extra in zip(plain, extras)
+    )
+    if any(min(n, window.source_length(n)) < 1 for window, n in zip(windows, input._shape[2:])):
+        raise RuntimeError(f"{name}: input {input._shape} and padding {padding} leave no result")
+    result = dispatch(
+        ops.transposed_convolution, input, weight, bias, windows=windows, groups=groups
+    )
+    return layout.restore(result)
+
+
 conv1d = with_rank(conv, 1)
 conv2d = with_rank(conv, 2)
 conv3d = with_rank(conv, 3)
+conv_transpose1d = with_rank(conv_transpose, 1)
+conv_transpose2d = with_rank(conv_transpose, 2)
+conv_transpose3d = with_rank(conv_transpose, 3)

@@ -31,6 +31,17 @@ def _channels(name: str, input: Tensor, **tensors: Tensor | None) -> int:
     return input._shape[1]
 
 
+def _trailing_rank(
+    name: str, input: Tensor, normalized_shape: int | Sequence[int], **tensors: Tensor | None
+) -> int:
+    require_tensors(input)
+    shape = integers((normalized_shape,))
+    if not shape or input._shape[-len(shape) :] != shape:
+        raise RuntimeError(f"{name}: input {input._shape} does not end in normalized_shape {shape}")
+    _require_shape(name, input, shape, **tensors)
+    return len(shape)
+
+
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -84,14 +95,23 @@ def layer_norm(
     >>> F.layer_norm(flow.tensor([[1.0, 3.0]]), (2,), eps=0).tolist()
     [[-1.0, 1.0]]
     """
-    require_tensors(input)
-    shape = integers((normalized_shape,))
-    if not shape or input._shape[-len(shape) :] != shape:
-        raise RuntimeError(
-            f"layer_norm: input {input._shape} does not end in normalized_shape {shape}"
-        )
-    _require_shape("layer_norm", input, shape, weight=weight, bias=bias)
-    return dispatch(ops.layer_norm, input, weight, bias, eps, rank=len(shape)).cast(input.dtype)
+    rank = _trailing_rank("layer_norm", input, normalized_shape, weight=weight, bias=bias)
+    return dispatch(ops.layer_norm, input, weight, bias, eps, rank=rank).cast(input.dtype)
+
+
+def rms_norm(
+    input: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Divide by the root mean square over the last dimensions, `normalized_shape`, then scale.
+
+    >>> F.rms_norm(flow.tensor([[2.0, -2.0]]), (2,), eps=0).tolist()
+    [[1.0, -1.0]]
+    """
+    rank = _trailing_rank("rms_norm", input, normalized_shape, weight=weight)
+    return dispatch(ops.rms_norm, input, weight, eps, rank=rank).cast(input.dtype)
 
 
 def group_norm(

@@ -6,7 +6,7 @@ from ofjax._tensor import Tensor
 from ofjax.core.device import DeviceLike
 from ofjax.core.dtype import DType
 from ofjax.nn import functional as F
-from ofjax.nn.functional.convolution import conv, windows_for
+from ofjax.nn.functional.convolution import conv, conv_transpose, windows_for
 from ofjax.nn.functional.spatial import PerAxis, per_axis
 from ofjax.nn.modules.layer import Layer, reset_by_fan_in
 
@@ -45,10 +45,12 @@ class _ConvNd(Layer):
         self.dilation = tuple(window.dilation for window in windows)
         self.padding = padding if isinstance(padding, str) else tuple(w.low for w in windows)
         self.padding_mode = padding_mode
-        shape = (out_channels, in_channels // groups, *self.kernel_size)
-        self._add_parameter("weight", shape, device, dtype)
+        self._add_parameter("weight", self._weight_shape(), device, dtype)
         self._add_parameter("bias", out_channels, device, dtype, present=bias)
         self.reset_parameters()
+
+    def _weight_shape(self) -> tuple[int, ...]:
+        return self.out_channels, self.in_channels // self.groups, *self.kernel_size
 
     def reset_parameters(self) -> None:
         """Draw the weight and the bias anew."""
@@ -101,5 +103,53 @@ class Conv2d(_ConvNd):
 
 class Conv3d(_ConvNd):
     """`Conv2d` for an input of `(batch, in_channels, depth, height, width)`."""
+
+    _rank = 3
+
+
+class _ConvTransposeNd(_ConvNd):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        stride: PerAxis = 1,
+        padding: PerAxis = 0,
+        output_padding: PerAxis = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: PerAxis = 1,
+        padding_mode: str = "zeros",
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        if padding_mode != "zeros":
+            raise ValueError(f"a transposed convolution pads with 'zeros', not {padding_mode!r}")
+        geometry = kernel_size, stride, per_axis(padding, self._rank, "padding", 0), dilation
+        super().__init__(in_channels, out_channels, *geometry, groups, bias, "zeros", device, dtype)
+        self.output_padding = per_axis(output_padding, self._rank, "output_padding", minimum=0)
+
+    def _weight_shape(self) -> tuple[int, ...]:
+        return self.in_channels, self.out_channels // self.groups, *self.kernel_size
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        options: tuple = self.stride, self.padding, self.output_padding, self.groups, self.dilation
+        return conv_transpose(self._rank, input, weight, bias, *options)
+
+
+class ConvTranspose1d(_ConvTransposeNd):
+    """The transpose of a `Conv1d`; see `functional.conv_transpose1d`."""
+
+    _rank = 1
+
+
+class ConvTranspose2d(_ConvTransposeNd):
+    """The transpose of a `Conv2d`; see `functional.conv_transpose2d`."""
+
+    _rank = 2
+
+
+class ConvTranspose3d(_ConvTransposeNd):
+    """The transpose of a `Conv3d`; see `functional.conv_transpose3d`."""
 
     _rank = 3

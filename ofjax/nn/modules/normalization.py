@@ -36,13 +36,7 @@ class AffineNorm(Layer):
             init.zeros_(self.bias)
 
 
-class LayerNorm(AffineNorm):
-    """Standardises over the last dimensions, which are `normalized_shape`, then scales and shifts.
-
-    >>> nn.LayerNorm(2, eps=0)(flow.tensor([[1.0, 5.0]])).tolist()
-    [[-1.0, 1.0]]
-    """
-
+class _TrailingNorm(AffineNorm):
     _shown = ("eps", "elementwise_affine")
 
     def __init__(
@@ -58,11 +52,36 @@ class LayerNorm(AffineNorm):
         super().__init__(shape, eps, elementwise_affine, elementwise_affine and bias, device, dtype)
         self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
 
+    def extra_repr(self) -> str:
+        return f"{self.normalized_shape}, {super().extra_repr()}"
+
+
+class LayerNorm(_TrailingNorm):
+    """Standardises over the last dimensions, which are `normalized_shape`, then scales and shifts.
+
+    >>> nn.LayerNorm(2, eps=0)(flow.tensor([[1.0, 5.0]])).tolist()
+    [[-1.0, 1.0]]
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
-    def extra_repr(self) -> str:
-        return f"{self.normalized_shape}, {super().extra_repr()}"
+
+class RMSNorm(_TrailingNorm):
+    """Divides by the root mean square over the last dimensions, `normalized_shape`, then scales."""
+
+    def __init__(
+        self,
+        normalized_shape: SizeLike,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__(normalized_shape, eps, elementwise_affine, False, device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
 
 
 class GroupNorm(AffineNorm):
