@@ -227,7 +227,10 @@ def test_an_interrupted_flush_is_taken_up_again(monkeypatch):
     assert (x + 1).item() == 8
 
 
-def test_ctrl_c_as_a_launch_returns_loses_no_parameter(monkeypatch):
+def test_ctrl_c_as_a_launch_returns_loses_no_parameter(monkeypatch, request):
+    # A background job inherits an ignored SIGINT.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     model, undisturbed = classifier(), classifier()
     optimizers = [flow.optim.SGD(each.parameters(), lr=0.1) for each in (model, undisturbed)]
     for step in range(5):

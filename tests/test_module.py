@@ -34,6 +34,7 @@ def test_traversal_lists_what_is_shared_once_and_the_state_dict_twice():
     assert [name for name, _ in net.named_modules()] == ["", "first", "rest", "rest.0", "rest.1"]
     assert list(net.state_dict()) == [*names, *statistics, "rest.1.weight"]
     assert net.state_dict()["first.bias"] is net.get_parameter("first.bias") is net.first.bias
+    assert net.to_empty(device="cpu").get_buffer("rest.0.running_var").tolist() == [0, 0]
     visited = []
     net.apply(lambda module: visited.append(type(module).__name__))
     assert visited == ["Linear", "BatchNorm1d", "Linear", "Sequential", "Net"]

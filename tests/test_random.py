@@ -45,6 +45,7 @@ def test_a_generator_has_its_own_stream_and_can_go_back():
     [
         (lambda: flow.rand(COUNT), 0.5, 12**-0.5, 0, 1),
         (lambda: flow.rand(COUNT, dtype=flow.bfloat16), 0.5, 12**-0.5, 0, 0.999),
+        (lambda: flow.rand_like(flow.zeros(COUNT)), 0.5, 12**-0.5, 0, 1),
         (lambda: flow.randn(COUNT), 0, 1, -6, 6),
         (lambda: flow.randn_like(flow.zeros(COUNT).half()), 0, 1, -6, 6),
         (lambda: flow.normal(2, 3, (COUNT,)), 2, 3, -16, 20),
@@ -96,6 +97,10 @@ def test_dropout_masks_its_gradient_and_whole_channels():
     y.sum().backward()
     assert x.grad.tolist() == y.tolist()
     assert set(y.sum((2, 3)).flatten().tolist()) == {0, 8}
+
+
+def test_eye():
+    assert init.eye_(flow.ones(2, 3, requires_grad=True)).tolist() == [[1, 0, 0], [0, 1, 0]]
 
 
 @pytest.mark.parametrize("shape", [(3, 5), (6, 2, 2)])

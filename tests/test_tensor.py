@@ -72,6 +72,14 @@ def test_everything_else_copies_a_numpy_array(executor):
     assert [tensor.sum().item() for tensor in copies] == [0] * len(copies)
 
 
+def test_as_tensor_copies_only_to_convert():
+    array = np.zeros(1, "f4")
+    shared, converted = flow.as_tensor(array), flow.as_tensor(array, flow.float64)
+    array[0] = 1
+    assert (shared.item(), converted.item(), converted.dtype) == (1, 0, flow.float64)
+    assert flow.as_tensor(shared) is shared
+
+
 def test_a_graph_rereads_and_writes_shared_memory():
     array = np.ones(2, "f4")
     shared = flow.from_numpy(array)

@@ -17,7 +17,8 @@ import numpy as np
 from ofjax.core.context import context
 from ofjax.core.dispatch import dispatch, is_at_hand, run, value_of
 from ofjax.core.tensor_base import TensorBase
-from ofjax.engine.queue import LOCK, PendingCheck
+from ofjax.engine.pending_check import PendingCheck
+from ofjax.engine.queue import LOCK
 from ofjax.engine.value import Value, Zeros
 from ofjax_ops import checks
 

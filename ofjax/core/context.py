@@ -6,7 +6,8 @@ import threading
 from typing import TYPE_CHECKING
 
 from ofjax.engine.executors import Executor
-from ofjax.engine.queue import PendingCheck, Queue
+from ofjax.engine.pending_check import PendingCheck
+from ofjax.engine.queue import Queue
 from ofjax.engine.value import CPU
 
 if TYPE_CHECKING:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import weakref
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -59,10 +58,6 @@ class Spec:
     @property
     def physical_shape(self) -> Shape:
         return self.shape if self.order is None else tuple(self.shape[axis] for axis in self.order)
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
 
     def logical(self) -> Spec:
         return Spec(self.shape, self.dtype, self.place)

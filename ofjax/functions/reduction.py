@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from ofjax.core.dispatch import dispatch, value_of
 from ofjax.core.dtype import DType
 from ofjax.core.size import Dims, axes_of, axis_of
@@ -173,7 +175,7 @@ def argmin(
 
 
 def _second_tensor(dim: Any, keepdim: bool, other: Tensor | None) -> Tensor | None:
-    if isinstance(dim, TensorBase) and other is None:
+    if isinstance(dim, TensorBase | np.ndarray) and other is None:
         dim, other = None, dim
     if other is not None and (dim is not None or keepdim):
         raise TypeError("max and min take either a second tensor, or dim and keepdim")

@@ -80,7 +80,7 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = No
     >>> flow.tensor([1, 2]).repeat_interleave(2).tolist()
     [1, 1, 2, 2]
     """
-    require_tensors(input)
+    require_tensors(input, optional=[repeats if np.ndim(repeats) else None])
     source = input.flatten() if dim is None or input.ndim == 0 else input
     axis, shape = axis_of(dim or 0, source.ndim), source._shape
     counts = new_shape((repeats.tolist() if isinstance(repeats, TensorBase) else repeats,))

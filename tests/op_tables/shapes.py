@@ -120,7 +120,7 @@ CASES = [
     Refused(RuntimeError, "cannot split", "split", MATRIX, [(1, 1), 0], 1),
     Refused(RuntimeError, r"\(2, 3\) and \(1, 3\)", "cat", (MATRIX, ROW), 1),
     Refused(RuntimeError, r"\(2, 3\) and \(1, 3\)", "stack", (MATRIX, ROW)),
-    Refused(RuntimeError, "2 counts for 3", "repeat_interleave", MATRIX, (1, 2), 1),
+    Refused(RuntimeError, "2 counts for 3", "repeat_interleave", MATRIX, ints((2,), low=0), 1),
     Refused(RuntimeError, "one destination", "movedim", MATRIX, (0, 1), 0),
     Refused(RuntimeError, r"\(2, 3\)", "meshgrid", MATRIX),
     Refused(RuntimeError, "at least one", "cat", ()),

@@ -46,6 +46,7 @@ def embedding(
     >>> F.embedding(flow.tensor([1, 0]), flow.eye(2)).tolist()
     [[0.0, 1.0], [1.0, 0.0]]
     """
+    require_tensors(input, weight)
     if sparse:
         raise NotImplementedError("embedding: sparse gradients are not supported")
     if weight.ndim != 2:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ofjax._tensor import Tensor
-from ofjax.core.capture import Captured
+from ofjax.core.captured import Captured
 from ofjax.core.dispatch import value_of
 from ofjax.core.grad_mode import GradMode
 from ofjax.core.mutation import write
