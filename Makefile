@@ -3,13 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-full lint bench
 
 demo: $(VENV)/has-examples
 	$(BIN)/python examples/digits.py
 
 test: $(VENV)/has-test
 	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+test-full: $(VENV)/has-test
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --full
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

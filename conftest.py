@@ -12,6 +12,8 @@ jax.config.update("jax_enable_compilation_cache", False)
 
 def pytest_addoption(parser):
     parser.addoption("--samples", type=int, default=1, help="multiply the op rows that are sampled")
+    parser.addoption("--full", action="store_true", help="run every op row in every mode")
+    parser.addoption("--table", action="append", default=[], help="run only this table's op rows")
 
 
 @pytest.fixture(autouse=True)

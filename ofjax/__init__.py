@@ -7,6 +7,8 @@ from ofjax._tensor import (
     BoolTensor,
     ByteTensor,
     CharTensor,
+    ComplexDoubleTensor,
+    ComplexFloatTensor,
     DoubleTensor,
     FloatTensor,
     HalfTensor,
@@ -14,6 +16,7 @@ from ofjax._tensor import (
     LongTensor,
     ShortTensor,
     Tensor,
+    is_complex,
     is_floating_point,
     is_tensor,
 )
@@ -25,13 +28,20 @@ from ofjax.core.dtype import IntInfo as iinfo
 from ofjax.core.dtype import (
     bfloat16,
     bool,
+    complex64,
+    complex128,
+    convert_oneflow_dtype_to_numpy_dtype,
+    dtypes,
     float16,
     float32,
     float64,
+    get_default_dtype,
     int8,
     int16,
     int32,
     int64,
+    set_default_dtype,
+    set_default_tensor_type,
     uint8,
 )
 from ofjax.core.generator import (
@@ -52,6 +62,16 @@ from ofjax.core.grad_mode import (
 )
 from ofjax.core.size import Size
 from ofjax.functions.activation import gelu, log_softmax, mish, relu, silu, softmax, softplus
+from ofjax.functions.complex_numbers import (
+    angle,
+    complex,
+    conj,
+    imag,
+    polar,
+    real,
+    view_as_complex,
+    view_as_real,
+)
 from ofjax.functions.conversion import cast
 from ofjax.functions.creation import (
     arange,
@@ -202,6 +222,9 @@ from ofjax.functions.views import (
 
 __version__ = "0.1.0"
 
+cdouble = complex128
+cfloat = complex64
+char = int8
 double = float64
 float = float32
 half = float16
@@ -211,4 +234,5 @@ short = int16
 
 clip = clamp
 concat = cat
+conj_physical = conj
 negative = neg

@@ -17,6 +17,7 @@ from ofjax.core.size import Size
 from ofjax.core.tensor_base import TensorBase, is_leaf, wrap
 from ofjax.functions import (
     activation,
+    complex_numbers,
     conversion,
     creation,
     gathering,
@@ -33,7 +34,7 @@ from ofjax.functions import (
 )
 from ofjax.functions import shape as shapes
 
-_OPERANDS = (TensorBase, builtins.int, builtins.float, np.generic)
+_OPERANDS = (TensorBase, builtins.int, builtins.float, complex, np.generic)
 
 
 def _operator(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
@@ -72,8 +73,8 @@ def construct(arguments: tuple, dtype: dtypes.DType, device: DeviceLike | None) 
 class Tensor(TensorBase):
     """An n-dimensional array that can record its history for `backward`.
 
-    `Tensor(data)` copies the data as float32, `Tensor(2, 3)` has that shape, and `Tensor(tensor)`
-    shares its elements. `flow.tensor` is the clearer way to make one.
+    `Tensor(data)` copies the data in the default dtype, `Tensor(2, 3)` has that shape, and
+    `Tensor(tensor)` shares its elements. `flow.tensor` is the clearer way to make one.
 
     >>> flow.Tensor([1, 2])
     tensor([1., 2.], dtype=oneflow.float32)
@@ -86,7 +87,7 @@ class Tensor(TensorBase):
         if len(args) == 1 and isinstance(args[0], Tensor):
             source = conversion.to(args[0], device=device)
         else:
-            source = construct(args, dtypes.float32, device)
+            source = construct(args, dtypes.get_default_dtype(), device)
         self._storage, self._view = source._storage, source._view
 
     # Copies and pickles.
@@ -141,6 +142,9 @@ class Tensor(TensorBase):
 
     def __float__(self) -> builtins.float:
         return builtins.float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __format__(self, specification: str) -> str:
         return format(self.item() if self.ndim == 0 or specification else repr(self), specification)
@@ -208,6 +212,10 @@ class Tensor(TensorBase):
     def is_floating_point(self) -> builtins.bool:
         """Whether the dtype is a floating-point one."""
         return self.dtype.is_floating_point
+
+    def is_complex(self) -> builtins.bool:
+        """Whether the dtype is a complex one."""
+        return self.dtype.is_complex
 
     def element_size(self) -> builtins.int:
         """The bytes in one element."""
@@ -426,6 +434,13 @@ class Tensor(TensorBase):
     mm = linalg.mm
     outer = linalg.outer
 
+    # Complex numbers.
+    angle = complex_numbers.angle
+    conj = complex_numbers.conj
+    conj_physical = complex_numbers.conj
+    imag = complex_numbers.imag
+    real = complex_numbers.real
+
     # Comparisons and selection.
     def where(self, x: Any = None, y: Any = None) -> Any:
         """`flow.where(self, x, y)`. For a floating tensor, PyTorch's `where(x, self, y)`."""
@@ -484,6 +499,7 @@ def is_tensor(obj: Any) -> builtins.bool:
     return isinstance(obj, Tensor)
 
 
+is_complex = Tensor.is_complex
 is_floating_point = Tensor.is_floating_point
 
 
@@ -510,6 +526,8 @@ class TypedTensor:
 BoolTensor = TypedTensor(dtypes.bool)
 ByteTensor = TypedTensor(dtypes.uint8)
 CharTensor = TypedTensor(dtypes.int8)
+ComplexDoubleTensor = TypedTensor(dtypes.complex128)
+ComplexFloatTensor = TypedTensor(dtypes.complex64)
 DoubleTensor = TypedTensor(dtypes.float64)
 FloatTensor = TypedTensor(dtypes.float32)
 HalfTensor = TypedTensor(dtypes.float16)

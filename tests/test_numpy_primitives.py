@@ -28,6 +28,18 @@ def convolve(x, filters):
 UNARY = [lax.abs, lax.ceil, lax.cos, lax.erf, lax.erfc, lax.exp, lax.expm1, lax.floor, lax.log]
 UNARY += [lax.is_finite, lax.log1p, lax.logistic, lax.neg, lax.rsqrt, lax.sign, lax.sin, lax.sqrt]
 UNARY += [lax.square, lax.tanh, lax.erf_inv, lax.round, jnp.round, lax.stop_gradient, jnp.copy]
+UNARY += [
+    lax.acos,
+    lax.acosh,
+    lax.asin,
+    lax.asinh,
+    lax.atan,
+    lax.atanh,
+    lax.cosh,
+    lax.sinh,
+    lax.tan,
+]
+UNARY += [lax.exp2]
 BINARY = [lax.add, lax.sub, lax.mul, lax.div, lax.rem, lax.max, lax.min]
 BINARY += [lax.eq, lax.ne, lax.lt, lax.le, lax.gt, lax.ge]
 
@@ -40,6 +52,13 @@ SAMPLES = [
     *[(lambda x, d=d: x.astype(d), ODD) for d in ("i8", "i4", "u1", bool, "f2", jnp.bfloat16)],
     (lambda x: x.astype("u1"), INTS),
     (lambda x: lax.bitcast_convert_type(x, "i4"), X),
+    *[(f, x) for f in (lax.lgamma, lax.digamma) for x in (X.astype("f8"), ODD[3:8])],
+    (lambda x: (x << 3, x >> 1), INTS),
+    (lax.atan2, X, Y),
+    (lambda x, y: lax.complex(x, y).real, X, np.full_like(X, np.inf)),
+    (lambda z: (z.real, z.conj().imag, abs(z * z / (z + 1)), jnp.exp(z).imag), X + 1j * Y),
+    (lambda x: (lax.cummax(x, 0), lax.cummin(x, 1), lax.cumprod(x, 1)), X),
+    (lambda x, i: (x.at[i].max(x[:3]), x.at[i].min(x[:3]), x.at[i].mul(x[:3])), CUBE, ROWS),
     (lax.pow, X, np.round(Y)),
     (lambda x: (x**3, x**-2, x**0), X),
     (lambda x, y: lax.clamp(np.float32(0), x, y), X, Y),

@@ -1,41 +1,51 @@
 """Runs the tables in `op_tables` under each executor, and inside a Graph."""
 
+import zlib
+
 import pytest
+import torch
 
 import oneflow as flow
-from harness.outcome import MODES, assert_same_outcome, inputs_for, outcome, reference_outcome
-from op_tables import CASES
+from harness.outcome import MODES, assert_same_outcome, eager_outcome, inputs_for, outcome
+from op_tables import cases
+
+# Compiling takes most of the time, so without --full a row meets each such mode by this chance.
+ONE_IN = 10
+
+
+def _calls(case, config):
+    """NumPy is quick, so it sees every choice. A mode that compiles sees one at most."""
+    factor = config.getoption("--samples")
+    for mode in MODES:
+        calls = case.sample(factor * (case.width() if mode == "numpy" else 1), salt=mode)
+        is_drawn = zlib.crc32(f"{calls[0]} {mode}".encode()) % ONE_IN == 0
+        is_wanted = mode == "numpy" or is_drawn or config.getoption("--full")
+        if is_wanted and not (case.reads and mode == "graph"):
+            yield from (pytest.param(call, mode, id=f"{call}-{mode}") for call in calls)
 
 
 def pytest_generate_tests(metafunc):
-    if "mode" not in metafunc.fixturenames:
-        return
-    factor = metafunc.config.getoption("--samples")
-    wants_errors = metafunc.function is test_refuses
-    rows = []
-    for case in CASES:
-        for mode in MODES:
-            if bool(case.error) != wants_errors or (case.reads and mode == "graph"):
-                continue
-            # NumPy is quick, so it sees every choice. The modes that compile see one each.
-            count = case.width() if mode == "numpy" else 1
-            calls = case.sample(factor * count, salt=mode)
-            rows += [pytest.param(call, mode, id=f"{call}-{mode}") for call in calls]
-    metafunc.parametrize("call, mode", rows)
+    rows = cases(*metafunc.config.getoption("--table"))
+    if "mode" in metafunc.fixturenames:
+        rows = [case for case in rows if bool(case.error) == (metafunc.function is test_refuses)]
+        calls = [call for case in rows for call in _calls(case, metafunc.config)]
+        metafunc.parametrize("call, mode", calls)
+    else:
+        named = [case for case in rows if isinstance(case.op, str) and not case.error]
+        functions = [case for case in named if not case.op.startswith("Tensor.")]
+        metafunc.parametrize("case", functions, ids=lambda case: case.name)
 
 
 def test_matches_reference(call, mode):
-    assert_same_outcome(outcome(call, mode), reference_outcome(call), call.case.tolerance)
+    reference = eager_outcome(torch, call, call.case.reference)
+    assert_same_outcome(outcome(flow, call, mode), reference, call.case.tolerance)
 
 
-FUNCTIONS = [
-    case
-    for case in CASES
-    if isinstance(case.op, str) and not case.error and not case.op.startswith("Tensor.")
-]
+def test_refuses(call, mode):
+    with pytest.raises(call.case.error, match=call.case.pattern):
+        outcome(flow, call, mode)
 
 
-@pytest.mark.parametrize("case", FUNCTIONS, ids=lambda case: case.name)
 def test_an_array_in_the_place_of_a_tensor_is_refused(case):
     (call,) = case.sample(1, salt="arrays")
     for position, (_, array) in enumerate(call.arrays()):
@@ -43,8 +53,3 @@ def test_an_array_in_the_place_of_a_tensor_is_refused(case):
         arguments[position] = array
         with pytest.raises(TypeError, match="tensor"):
             call.run(case.op, flow, arguments)
-
-
-def test_refuses(call, mode):
-    with pytest.raises(call.case.error, match=call.case.pattern):
-        outcome(call, mode)

@@ -68,9 +68,7 @@ class _FunctionNode(CustomNode):
         super().__init__(edges, [output._spec for output in outputs])
         self._function, self._ctx = function, ctx
         # A saved output is kept by position: an edge to this node would be a reference cycle.
-        positions = {
-            id(output): i for i, output in enumerate(outputs) if output.is_floating_point()
-        }
+        positions = {id(output): i for i, output in enumerate(outputs) if output.dtype.is_inexact}
         for arg in args:
             if not _among(arg, ctx._dirty):  # Saved and returned as it is, it is still an input.
                 positions.pop(id(arg), None)
@@ -151,7 +149,7 @@ class Function:
         node = _FunctionNode(cls, ctx, args, edges, [items[i] for i in slots])
         for position, i in enumerate(slots):
             output = items[i]
-            is_constant = _among(output, ctx._non_differentiable) or not output.is_floating_point()
+            is_constant = _among(output, ctx._non_differentiable) or not output.dtype.is_inexact
             result = wrap(value_of(output), None if is_constant else (node, position))
             items[i] = assign(output, result) if _among(output, ctx._dirty) else result
         ctx._dirty = ctx._non_differentiable = ()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ofjax.core.promotion import Kind, choose_dtypes, is_floating
+from ofjax.core.promotion import Kind, choose_dtypes, is_inexact
 from ofjax.engine.value import Order, rearrange
 from ofjax_ops.declaration import Cast, Family, Op
 from ofjax_ops.pointwise import convert
@@ -23,6 +23,8 @@ class Call:
 
     def __init__(self, op: Op, static: Static, kinds: tuple[Kind | None, ...]) -> None:
         self.op, self._static, self._kinds = op, dict(static), kinds
+        if not op.complex and any(kind and kind.dtype.kind == "c" for kind in kinds):
+            raise RuntimeError(f"{op.name} takes no complex numbers. Use .real() or .abs().")
         cast = [kind for i, kind in enumerate(kinds) if kind and i not in op.uncast]
         self._operand_dtype, self._result_dtype = choose_dtypes(op, cast)
 
@@ -35,7 +37,7 @@ class Call:
         results = results if isinstance(results, tuple) else (results,)
         if self._result_dtype is None:
             return results
-        return tuple(r.astype(self._result_dtype) if is_floating(r.dtype) else r for r in results)
+        return tuple(r.astype(self._result_dtype) if is_inexact(r.dtype) else r for r in results)
 
     def _cast(self, position: int, array: Array) -> Array:
         if self._operand_dtype is None or position in self.op.uncast:
@@ -67,6 +69,15 @@ def substitute(items: Sequence[Any], positions: Sequence[int], others: Sequence[
     return [replacements.get(position, item) for position, item in enumerate(items)]
 
 
+def pull(vjp: Callable[[list[Array]], Any], grads: Sequence[Array]) -> tuple[Array, ...]:
+    """Apply a pullback of JAX's, whose complex gradients are the conjugates of OneFlow's."""
+
+    def conjugates(arrays: Sequence[Array]) -> list[Array]:
+        return [array.conj() if array.dtype.kind == "c" else array for array in arrays]
+
+    return tuple(conjugates(vjp(conjugates(grads))))
+
+
 def _pullback(
     *arrays: Array, call: Call, wanted: tuple[int, ...], seeded: tuple[int, ...]
 ) -> tuple[Array, ...]:
@@ -81,10 +92,10 @@ def _pullback(
         results = call.on_logical(substitute(operands, wanted, primals))
         return [jnp.broadcast_to(results[i], grad.shape) for i, grad in zip(seeded, grads)]
 
-    return jax.vjp(forward, *primals)[1](grads)
+    return pull(jax.vjp(forward, *primals)[1], grads)
 
 
 # Backward ops that start again from the operands. They are ops like any other, so they have
 # derivatives of their own.
-pullback = Op(_pullback, Family.OTHER, Cast.NONE)
-pointwise_pullback = Op(_pullback, Family.POINTWISE, Cast.NONE)
+pullback = Op(_pullback, Family.OTHER, Cast.NONE, complex=True)
+pointwise_pullback = Op(_pullback, Family.POINTWISE, Cast.NONE, complex=True)

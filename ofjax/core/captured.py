@@ -63,7 +63,7 @@ class Captured:
         def graph(*arrays: Any) -> tuple:
             return tuple(replay(*arrays))
 
-        self._op = Op(graph, Family.OTHER, Cast.NONE)
+        self._op = Op(graph, Family.OTHER, Cast.NONE, complex=True)
         self._departures = self._count_departures()
 
     def is_stale(self) -> bool:

@@ -13,14 +13,14 @@ from ofjax.core.recorder import before_read, cut_if_due, host_value, record
 from ofjax.core.tape import Edge, OpNode
 from ofjax.core.tensor_base import TensorBase, edge_of, wrap
 from ofjax.core.view import View
-from ofjax.engine.value import CPU, SCALAR_SPECS, Place, Scalar, Spec, Value, compact
+from ofjax.engine.value import CPU, SCALAR_SPECS, Number, Place, Spec, Value, compact
 from ofjax_ops import views
 from ofjax_ops.declaration import Op
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
 
-Operand = TensorBase | Value | Scalar | np.generic | None
+Operand = TensorBase | Value | Number | np.generic | None
 
 
 def dispatch(op: Op, *operands: Operand, place: Place | None = None, **static: Any) -> Tensor:
@@ -41,7 +41,7 @@ def apply(
     op: Op, operands: Sequence[Operand], static: dict[str, Any], place: Place | None
 ) -> list[Tensor]:
     """Record an op on the queue, and on the tape if an operand requires grad."""
-    values: list[Value | Scalar] = []
+    values: list[Value | Number] = []
     specs: list[Spec | None] = []
     edges: dict[int, Edge] = {}
     is_taping = context.grad_enabled
@@ -50,7 +50,7 @@ def apply(
             specs.append(None)
             continue
         if isinstance(operand, TensorBase):
-            value: Value | Scalar = value_of(operand)
+            value: Value | Number = value_of(operand)
             if is_taping and (edge := edge_of(operand)):
                 edges[len(values)] = edge
         else:
@@ -70,7 +70,7 @@ def apply(
     return results
 
 
-def _as_data(operand: Any) -> Value | Scalar:
+def _as_data(operand: Any) -> Value | Number:
     if isinstance(operand, np.generic):
         operand = operand.item()
     if isinstance(operand, (Value, bool)):
@@ -81,10 +81,12 @@ def _as_data(operand: Any) -> Value | Scalar:
         return int(operand)
     if isinstance(operand, float):
         return float(operand)
+    if isinstance(operand, complex):
+        return complex(operand)
     raise TypeError(f"expected a tensor or a number, but got {type(operand).__name__}")
 
 
-def run(op: Op, *values: Value | Scalar, place: Place | None = None, **static: Any) -> list[Value]:
+def run(op: Op, *values: Value | Number, place: Place | None = None, **static: Any) -> list[Value]:
     """Record an op on values, off the tape and without a cut before it."""
     specs = [v.spec if isinstance(v, Value) else SCALAR_SPECS[type(v)] for v in values]
     return record(plan_for(op, tuple(static.items()), tuple(specs), (), place).kernel, values)

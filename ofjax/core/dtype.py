@@ -23,6 +23,9 @@ class DType:
         self.tensor_type = f"oneflow.{tensor_type}Tensor"
         self.bytes = self.itemsize = self.numpy.itemsize
         self.is_floating_point = builtins.bool(jnp.issubdtype(self.numpy, jnp.floating))
+        self.is_complex = self.numpy.kind == "c"
+        self.is_inexact = self.is_floating_point or self.is_complex
+        self.is_integer = self.numpy.kind in "iu"
         self.is_signed = self.numpy.kind not in "ub"
         self._by_numpy[self.numpy] = self
 
@@ -43,8 +46,46 @@ float16 = DType(np.float16, "Half")
 bfloat16 = DType(jnp.bfloat16, "BFloat16")
 float32 = DType(np.float32, "Float")
 float64 = DType(np.float64, "Double")
+complex64 = DType(np.complex64, "ComplexFloat")
+complex128 = DType(np.complex128, "ComplexDouble")
 
-_PYTHON_TYPES = {builtins.bool: bool, int: int64, float: float64}
+_PYTHON_TYPES = {builtins.bool: bool, int: int64, float: float64, complex: complex128}
+_default = float32
+
+
+def get_default_dtype() -> DType:
+    """The dtype of new floating-point tensors, and so of new parameters."""
+    return _default
+
+
+def set_default_dtype(dtype: DType) -> None:
+    """Choose the dtype of new floating-point tensors. As in OneFlow, promotion is not affected.
+
+    >>> flow.set_default_dtype(flow.float64)
+    >>> flow.zeros(1).dtype, (flow.arange(2) / 2).dtype
+    (oneflow.float64, oneflow.float32)
+    >>> flow.set_default_dtype(flow.float32)
+    """
+    global _default
+    if not (isinstance(dtype, DType) and dtype.is_floating_point):
+        raise TypeError(f"the default dtype must be a floating-point one, not {dtype!r}")
+    _default = dtype
+
+
+def set_default_tensor_type(tensor_type: Any) -> None:
+    """`set_default_dtype`, by a type such as `flow.DoubleTensor`, or by its name."""
+    is_name = isinstance(tensor_type, str)
+    set_default_dtype(of_tensor_type(tensor_type) if is_name else tensor_type.dtype)
+
+
+def dtypes() -> list[DType]:
+    """Every dtype."""
+    return list(DType._by_numpy.values())
+
+
+def convert_oneflow_dtype_to_numpy_dtype(oneflow_dtype: DType) -> type:
+    """The NumPy scalar type of a dtype."""
+    return oneflow_dtype.numpy.type
 
 
 def of_numpy(dtype: np.dtype) -> DType:
@@ -100,7 +141,7 @@ class IntInfo:
     """
 
     def __init__(self, dtype: DType) -> None:
-        if dtype.numpy.kind not in "iu":
+        if not dtype.is_integer:
             raise TypeError(f"iinfo needs an integer dtype, not {dtype}")
         limits = np.iinfo(dtype.numpy)
         self.dtype, self.bits, self.min, self.max = dtype, limits.bits, limits.min, limits.max

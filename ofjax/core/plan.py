@@ -14,8 +14,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from ofjax.core import size
-from ofjax.core.call import Static, call_for, substitute
-from ofjax.core.promotion import is_floating, kind_of
+from ofjax.core.call import Static, call_for, pull, substitute
+from ofjax.core.promotion import is_inexact, kind_of
 from ofjax.engine.kernel import Kernel, PointwiseKernel, TracedKernel
 from ofjax.engine.value import CPU, Order, Place, Spec, rearrange
 from ofjax_ops.declaration import Family, Op
@@ -61,7 +61,7 @@ class Plan:
         except (TypeError, ValueError) as error:
             raise RuntimeError(f"{op.name} cannot take the operands {inputs}: {error}") from None
         self.results = self.kernel.outputs[: self._result_count]
-        self.differentiable = [i for i, r in enumerate(self.results) if is_floating(r.dtype)]
+        self.differentiable = [i for i, r in enumerate(self.results) if is_inexact(r.dtype)]
 
     def _order_of(self, position: int, ndim: int) -> Order:
         is_result = self._result_count is None or position < self._result_count
@@ -74,7 +74,7 @@ class Plan:
     def _with_residuals(self, *arrays: Array) -> list[Array]:
         def forward(*primals: Array) -> tuple[list[Array], Sequence[Array]]:
             results = self._forward(*substitute(arrays, self.wanted, primals))
-            return [result for result in results if is_floating(result.dtype)], results
+            return [result for result in results if is_inexact(result.dtype)], results
 
         _, pullback, results = jax.vjp(forward, *[arrays[i] for i in self.wanted], has_aux=True)
         leaves, self._structure = jax.tree.flatten(pullback)
@@ -106,7 +106,7 @@ class Plan:
                 else:
                     cotangents.append(rearrange(next(given), grad.order, result.order))
             leaves = substitute(self._constants, self._traced, arrays)
-            return jax.tree.unflatten(self._structure, leaves)(cotangents)
+            return pull(jax.tree.unflatten(self._structure, leaves), cotangents)
 
         known = [*self._inputs, *self.kernel.outputs]
         return TracedKernel(

@@ -11,6 +11,8 @@ from ofjax.engine.value import Spec
 from ofjax_ops.declaration import Cast, Op
 
 _FLOAT32 = np.dtype(np.float32)
+_COMPLEX64 = np.dtype(np.complex64)
+_FLOATING, _COMPLEX = 2, 3
 _TENSOR, _ZERO_DIM, _SCALAR = range(3)
 
 
@@ -26,24 +28,28 @@ def kind_of(spec: Spec) -> Kind:
     return Kind(spec.dtype, _SCALAR if spec.place is None else _TENSOR if spec.shape else _ZERO_DIM)
 
 
-def is_floating(dtype: np.dtype) -> bool:
-    """Whether this is a floating-point dtype, bfloat16 included."""
-    return bool(jnp.issubdtype(dtype, jnp.floating))
+def is_inexact(dtype: np.dtype) -> bool:
+    """Whether this is a floating-point or complex dtype: one that has gradients."""
+    return bool(jnp.issubdtype(dtype, jnp.inexact))
 
 
 def category(dtype: np.dtype) -> int:
-    """0 for bool, 1 for integers and 2 for floats."""
-    return 2 if is_floating(dtype) else int(dtype.kind != "b")
+    """0 for bool, 1 for integers, 2 for floats and 3 for complex numbers."""
+    if is_inexact(dtype):
+        return _COMPLEX if dtype.kind == "c" else _FLOATING
+    return int(dtype.kind != "b")
 
 
 def promote(kinds: list[Kind]) -> np.dtype:
     """The operands' common dtype. A lower tier counts only if it is of a higher category."""
     highest = max(category(kind.dtype) for kind in kinds)
-    candidates = [kind for kind in kinds if category(kind.dtype) == highest]
+    # Floats have a say in the precision of a complex result.
+    candidates = [kind for kind in kinds if category(kind.dtype) >= min(highest, _FLOATING)]
     tier = min(kind.tier for kind in candidates)
-    if tier == _SCALAR and highest == 2:
-        return _FLOAT32
-    return reduce(jnp.promote_types, [kind.dtype for kind in candidates if kind.tier == tier])
+    common = reduce(jnp.promote_types, [kind.dtype for kind in candidates if kind.tier == tier])
+    if tier == _SCALAR and highest >= _FLOATING:
+        common = _FLOAT32
+    return jnp.promote_types(common, _COMPLEX64) if highest == _COMPLEX else common
 
 
 def choose_dtypes(op: Op, kinds: list[Kind]) -> tuple[np.dtype | None, np.dtype | None]:
@@ -61,7 +67,7 @@ def choose_dtypes(op: Op, kinds: list[Kind]) -> tuple[np.dtype | None, np.dtype 
             )
         return None, None
     common = promote(kinds)
-    if not is_floating(common):
+    if not is_inexact(common):
         if op.cast is Cast.COMPARE and any(kind.tier == _SCALAR for kind in kinds):
             return np.dtype(np.int64), None
         return _FLOAT32 if op.cast is Cast.FLOAT else common, None

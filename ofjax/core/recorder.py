@@ -11,13 +11,13 @@ from ofjax.engine import runtime
 from ofjax.engine.executors import MAX_OPS, Executor
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.queue import LOCK, Queue
-from ofjax.engine.value import CPU, Place, Scalar, Spec, Value
+from ofjax.engine.value import CPU, Number, Place, Spec, Value
 
 # Pending results take no memory, but a queue keeps the data that it was given alive.
 MAX_HOST_BYTES = 2**28
 
 
-def record(kernel: Kernel, operands: Sequence[Value | Scalar]) -> list[Value]:
+def record(kernel: Kernel, operands: Sequence[Value | Number]) -> list[Value]:
     """Queue one call, and return its pending results."""
     with LOCK:
         queue = context.queue

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ofjax.core.plan import Plan
 from ofjax.core.view import View
-from ofjax.engine.value import Scalar, Shape, Spec, Value
+from ofjax.engine.value import Number, Shape, Spec, Value
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
@@ -64,7 +64,7 @@ class OpNode(Node):
         self,
         plan: Plan,
         edges: Sequence[Edge | None],
-        operands: list[Value | Scalar],
+        operands: list[Value | Number],
         outputs: list[Value],
     ) -> None:
         super().__init__(edges, plan.results)

@@ -65,7 +65,15 @@ def _convert(x: Array, *, new_dtype: np.dtype, **_: Any) -> Array:
         return np.where(
             wide >= limits.max, limits.max, np.where(wide <= limits.min, limits.min, inside)
         )
+    if x.dtype.kind == "c" and np.dtype(new_dtype).kind != "c":
+        x = x.real
     return x.astype(new_dtype, copy=False)
+
+
+def _complex(real: Array, imaginary: Array) -> Array:
+    # Not `real + 1j * imaginary`, in which an infinite part makes the other NaN.
+    parts = np.stack(np.broadcast_arrays(real, imaginary), -1)
+    return parts.view(np.result_type(parts, np.complex64))[..., 0]
 
 
 def _div(x: Array, y: Array) -> Array:
@@ -94,6 +102,10 @@ def _special(name: str, *operands: Array, **_: Any) -> Array:
     import scipy.special  # JAX requires SciPy. It is slow to import, so this waits for a use.
 
     return getattr(scipy.special, name)(*operands)
+
+
+def _digamma(x: Array) -> Array:
+    return np.where(x == 0, np.nan, _special("digamma", x))
 
 
 def _reduce_sum(x: Array, *, axes: Axes, **_: Any) -> Array:
@@ -200,16 +212,30 @@ COPYING: dict[str, Callable] = {
 # Half-precision operands reach these as float32.
 ARITHMETIC: dict[str, Callable] = {
     "abs": np.abs,
+    "acos": np.acos,
+    "acosh": np.acosh,
     "add": np.add,
     "add_any": np.add,
     "and": np.bitwise_and,
     "argmax": lambda x, *, axes, **_: x.argmax(*axes),
     "argmin": lambda x, *, axes, **_: x.argmin(*axes),
+    "asin": np.asin,
+    "asinh": np.asinh,
+    "atan": np.atan,
+    "atan2": np.atan2,
+    "atanh": np.atanh,
     "ceil": np.ceil,
     "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
+    "complex": _complex,
+    "conj": lambda x, **_: x.conj(),
     "conv_general_dilated": _convolution,
     "cos": np.cos,
+    "cosh": np.cosh,
+    "cummax": partial(_cumulative, np.maximum),
+    "cummin": partial(_cumulative, np.minimum),
+    "cumprod": partial(_cumulative, np.multiply),
     "cumsum": partial(_cumulative, np.add),
+    "digamma": _digamma,
     "div": _div,
     "dot_general": _dot_general,
     "eq": np.equal,
@@ -217,13 +243,16 @@ ARITHMETIC: dict[str, Callable] = {
     "erf_inv": partial(_special, "erfinv"),
     "erfc": partial(_special, "erfc"),
     "exp": np.exp,
+    "exp2": np.exp2,
     "expm1": np.expm1,
     "floor": np.floor,
     "ge": np.greater_equal,
     "gt": np.greater,
+    "imag": lambda x: x.imag,
     "integer_pow": lambda x, *, y: x**y,
     "is_finite": np.isfinite,
     "le": np.less_equal,
+    "lgamma": partial(_special, "gammaln"),
     "log": np.log,
     "log1p": np.log1p,
     "logistic": lambda x, **_: 1 / (1 + np.exp(-x)),
@@ -236,6 +265,7 @@ ARITHMETIC: dict[str, Callable] = {
     "not": np.invert,
     "or": np.bitwise_or,
     "pow": np.power,
+    "real": lambda x: x.real,
     "reduce_and": lambda x, *, axes, **_: np.bitwise_and.reduce(x, axes),
     "reduce_max": partial(_reduce_extreme, largest=True),
     "reduce_min": partial(_reduce_extreme, largest=False),
@@ -246,13 +276,20 @@ ARITHMETIC: dict[str, Callable] = {
     "round": _round,
     "rsqrt": lambda x, **_: 1 / np.sqrt(x),
     "scatter-add": partial(numpy_indexing.scatter, np.add),
+    "scatter-max": partial(numpy_indexing.scatter, np.maximum),
+    "scatter-min": partial(numpy_indexing.scatter, np.minimum),
+    "scatter-mul": partial(numpy_indexing.scatter, np.multiply),
+    "shift_left": np.left_shift,
+    "shift_right_arithmetic": np.right_shift,
     "shift_right_logical": _shift_right_logical,
     "sign": np.sign,
     "sin": np.sin,
+    "sinh": np.sinh,
     "sort": _sort,
     "sqrt": np.sqrt,
     "square": np.square,
     "sub": np.subtract,
+    "tan": np.tan,
     "tanh": np.tanh,
     "xor": np.bitwise_xor,
     # JAX 0.10 builds these from other primitives.

@@ -19,7 +19,7 @@ from ofjax.engine.kernel import Kernel
 from ofjax.engine.pending_check import PendingCheck
 from ofjax.engine.program import Entry
 from ofjax.engine.signals import HeldSignals
-from ofjax.engine.value import CPU, Place, Scalar, Value, compact
+from ofjax.engine.value import CPU, Number, Place, Value, compact
 
 # Any thread may flush any queue, so recording and flushing both hold this.
 LOCK = threading.RLock()
@@ -61,7 +61,7 @@ class Queue:
     def accepts(self, kernel: Kernel) -> bool:
         return not self.sealed and kernel.place == self.place
 
-    def record(self, kernel: Kernel, operands: Sequence[Value | Scalar]) -> list[Value]:
+    def record(self, kernel: Kernel, operands: Sequence[Value | Number]) -> list[Value]:
         """Append a call, and return its pending results. The caller holds `LOCK`."""
         slots = self.slots
         sources = []

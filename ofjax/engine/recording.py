@@ -8,7 +8,7 @@ import numpy as np
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.program import needed_for, replay
 from ofjax.engine.queue import Queue
-from ofjax.engine.value import CPU, Scalar, Spec, Value, rearrange
+from ofjax.engine.value import CPU, Number, Spec, Value, rearrange
 
 
 class Recording(Queue):
@@ -58,7 +58,7 @@ class Recording(Queue):
         entries = needed_for([slot for slot, _ in outputs], self.entries)
         arguments = [(value.slot, None) for value in parameters]
         arguments += [(slot, value.spec.order) for value, slot in self.inputs.items()]  # type: ignore[misc]
-        scalars = {slot: item for slot, item in enumerate(self.slots) if isinstance(item, Scalar)}
+        scalars = {slot: item for slot, item in enumerate(self.slots) if isinstance(item, Number)}
         self.sealed = True
 
         def function(*arrays: Any) -> list:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Shape = tuple[int, ...]
 Scalar = bool | int | float
+Number = Scalar | complex
 # The logical axis that stands at each physical position. None is the logical order itself.
 Order = tuple[int, ...] | None
 
@@ -70,6 +71,7 @@ SCALAR_SPECS: dict[type, Spec] = {
     bool: Spec((), np.dtype(np.bool_), None),
     int: Spec((), np.dtype(np.int64), None),
     float: Spec((), np.dtype(np.float64), None),
+    complex: Spec((), np.dtype(np.complex128), None),
 }
 
 

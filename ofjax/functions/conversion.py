@@ -17,7 +17,7 @@ from ofjax.core.mutation import assign, is_trained
 from ofjax.core.recorder import host_value
 from ofjax.core.size import expands_to
 from ofjax.core.tensor_base import TensorBase, edge_of, require_tensors, wrap
-from ofjax.engine.value import CPU, Scalar
+from ofjax.engine.value import CPU, Number
 from ofjax_ops import pointwise
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     return to(input, dtype=getattr(dtype, "dtype", dtype))
 
 
-def copy_(input: Tensor, src: Tensor | np.ndarray | Scalar, non_blocking: bool = False) -> Tensor:
+def copy_(input: Tensor, src: Tensor | np.ndarray | Number, non_blocking: bool = False) -> Tensor:
     """Overwrite the elements with those of `src`, broadcast and converted as needed.
 
     As in OneFlow, a leaf that requires grad may be written too; that happens off the tape.
@@ -95,7 +95,7 @@ def copy_(input: Tensor, src: Tensor | np.ndarray | Scalar, non_blocking: bool =
         return set_elements(input, src)
 
 
-def set_elements(input: Tensor, src: Tensor | Scalar) -> Tensor:
+def set_elements(input: Tensor, src: Tensor | Number) -> Tensor:
     """Write a tensor or a number over all the elements, and record that on the tape."""
     shape = np.shape(src)
     if not expands_to(shape, input._shape):
@@ -108,7 +108,7 @@ def set_elements(input: Tensor, src: Tensor | Scalar) -> Tensor:
     return assign(input, dispatch(pointwise.overwrite, input, src, place=input._place))
 
 
-def fill_(input: Tensor, value: Tensor | Scalar) -> Tensor:
+def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
     """Set every element to one value."""
     if np.ndim(value):
         raise RuntimeError(f"fill_ needs a number or a 0-d tensor, not shape {np.shape(value)}")
@@ -174,7 +174,7 @@ def truth(input: Tensor) -> bool:
 
 def as_index(input: Tensor) -> int:
     """The only element of an integer tensor, wherever Python wants an index."""
-    if input.dtype.is_floating_point or any(size != 1 for size in input._shape):
+    if input.dtype.is_inexact or any(size != 1 for size in input._shape):
         raise TypeError(
             f"only one integer can be an index, not a {input.dtype} tensor of shape {input._shape}"
         )

@@ -18,7 +18,7 @@ from ofjax.core.size import new_shape
 from ofjax.core.storage import Shared, Storage
 from ofjax.core.tensor_base import TensorBase, alias, require_tensors, wrap
 from ofjax.core.view import View
-from ofjax.engine.value import CPU, Place, Scalar
+from ofjax.engine.value import CPU, Number, Place, Scalar
 from ofjax.functions.conversion import to
 from ofjax.functions.gradients import requires_grad_
 from ofjax_ops import shape as ops
@@ -29,22 +29,27 @@ if TYPE_CHECKING:
 SizeLike = int | Sequence[int]
 
 
-def number(value: Any) -> Scalar:
+def number(value: Any) -> Any:
     """Read an argument that must be one number, given as such or in a NumPy scalar or tensor."""
     value = value.item() if hasattr(value, "item") else value
-    if not isinstance(value, Scalar):
+    if not isinstance(value, Number):
         raise TypeError(f"expected a number, but got {value!r}")
     return value
 
 
-def dtype_for(*numbers: Scalar) -> DType:
+def dtype_for(*numbers: Number) -> DType:
     """The dtype of a tensor of these Python numbers."""
+    default = dtypes.get_default_dtype()
+    if any(isinstance(value, complex) for value in numbers):
+        return dtypes.complex128 if default is dtypes.float64 else dtypes.complex64
     if any(isinstance(value, float) for value in numbers):
-        return dtypes.float32
+        return default
     return dtypes.bool if all(isinstance(value, bool) for value in numbers) else dtypes.int64
 
 
 def _from_host(array: np.ndarray, dtype: DType, place: Place, requires_grad: bool) -> Tensor:
+    if array.dtype.kind == "c" and not dtype.is_complex:
+        raise TypeError(f"{dtype} cannot hold complex numbers; take their .real")
     with np.errstate(all="ignore"):
         copy = np.array(array, dtype.numpy, order="C")
     return requires_grad_(wrap(host_value(copy, place)), requires_grad)
@@ -60,7 +65,7 @@ def tensor(
 ) -> Tensor:
     """A tensor with a copy of `data`: a number, nested lists, a NumPy array or a tensor.
 
-    An array or a tensor keeps its dtype. Other floats become float32, and Python ints int64.
+    An array or a tensor keeps its dtype. Other floats get the default dtype, and ints int64.
 
     >>> flow.tensor([[1, 2], [3, 4]])
     tensor([[1, 2],
@@ -69,11 +74,12 @@ def tensor(
     if isinstance(data, TensorBase):
         return requires_grad_(to(wrap(value_of(data)), device=device, dtype=dtype), requires_grad)
     array = data if isinstance(data, np.ndarray) else np.asarray(_without_tensors(data))
-    if array.dtype.kind in "OSUc":
-        raise TypeError(f"a tensor needs real numbers that fit in 64 bits, but got {data!r:.80}")
+    if array.dtype.kind in "OSU":
+        raise TypeError(f"a tensor needs numbers that fit in 64 bits, but got {data!r:.80}")
     if dtype is None:
-        narrowed = array is not data and array.dtype == np.float64
-        dtype = dtypes.float32 if narrowed else dtypes.of_numpy(array.dtype.newbyteorder("="))
+        dtype = dtypes.of_numpy(array.dtype.newbyteorder("="))
+        if array is not data and dtype in (dtypes.float64, dtypes.complex128):
+            dtype = dtype_for(array.dtype.type().item())
     return _from_host(array, dtypes.resolve(dtype, dtypes.float32), place_of(device), requires_grad)
 
 
@@ -115,7 +121,7 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None =
 
 def full(
     size: SizeLike,
-    fill_value: Scalar | Tensor,
+    fill_value: Number | Tensor,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     *,
@@ -182,7 +188,7 @@ def like(input: Tensor, dtype: DType | None, device: DeviceLike | None) -> dict[
 def new_full(
     input: Tensor,
     size: SizeLike,
-    fill_value: Scalar | Tensor,
+    fill_value: Number | Tensor,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     *,
@@ -217,7 +223,7 @@ def new_tensor(
     return tensor(data, **like(input, dtype, device), requires_grad=requires_grad)
 
 
-def full_like(input: Tensor, fill_value: Scalar | Tensor, *args: Any, **options: Any) -> Tensor:
+def full_like(input: Tensor, fill_value: Number | Tensor, *args: Any, **options: Any) -> Tensor:
     """`full`, with the input's shape, and its dtype and device by default."""
     require_tensors(input)
     return new_full(input, input._shape, fill_value, *args, **options)
@@ -254,10 +260,10 @@ def arange(
     start, end, step = map(number, (0, start, step) if end is None else (start, end, step))
     if step == 0 or (end - start) * step < 0 or not math.isfinite(end - start):
         raise RuntimeError(f"arange cannot get from {start} to {end} in steps of {step}")
-    default = dtype_for(0, start, end, step)
-    count = (
-        math.ceil((end - start) / step) if default.is_floating_point else -((start - end) // step)
-    )
+    if all(isinstance(bound, int) for bound in (start, end, step)):
+        default, count = dtypes.int64, -((start - end) // step)
+    else:
+        default, count = dtypes.float32, math.ceil((end - start) / step)
     # Made on the host, so that these are at hand to be checked when they serve as indices.
     values = start + step * np.arange(count)
     return _from_host(values, dtypes.resolve(dtype, default), place_of(device), requires_grad)

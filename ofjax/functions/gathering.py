@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ofjax.core import dtype as dtypes
 from ofjax.core.checks import checked_indices
 from ofjax.core.dispatch import dispatch
 from ofjax.core.mutation import inplace
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 def require_integers(name: str, indices: Tensor) -> None:
     """Refuse a tensor that cannot hold indices or labels."""
     require_tensors(indices)
-    if indices.dtype.is_floating_point or indices.dtype is dtypes.bool:
+    if not indices.dtype.is_integer:
         raise RuntimeError(f"{name} must be integers, but got {indices.dtype}. Use .long().")
 
 

@@ -52,7 +52,7 @@ def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
 
 
 def _require_floating(input: Tensor) -> None:
-    if not input.dtype.is_floating_point:
+    if not input.dtype.is_inexact:
         raise RuntimeError(
             f"only Tensors of floating point can require gradients, but this is {input.dtype}"
         )
@@ -184,6 +184,10 @@ def _seeds(outputs: Tensors, grads: Seeds) -> list[tuple[Edge, Tensor]]:
                 raise RuntimeError(
                     "grad can be implicitly created only for scalar outputs, but this one has "
                     f"shape {tensor._shape}. Reduce it, or pass a gradient of that shape."
+                )
+            if tensor.dtype.is_complex:
+                raise RuntimeError(
+                    f"grad can be implicitly created only for real outputs, not {tensor.dtype}"
                 )
             # Made from the tensor, so that all gradients depend on the checks that it depends on.
             grad = wrap(run(pointwise.overwrite, value_of(tensor), 1)[0])

@@ -62,7 +62,7 @@ def _read_item(item: Any) -> Any:
             item.item() if item.ndim == 0 and item.dtype.kind in "iub" else tensor(np.asarray(item))
         )
         return item if isinstance(item, int) else _read_item(item)
-    if not isinstance(item, TensorBase) or item.dtype.is_floating_point:
+    if not isinstance(item, TensorBase) or item.dtype.is_inexact:
         raise IndexError(
             "an index must be an integer, a slice, None, ..., or integers or booleans in a list or "
             f"tensor, but got {getattr(item, 'dtype', item)!r}"

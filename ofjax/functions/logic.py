@@ -122,7 +122,7 @@ def equal(input: Tensor, other: Tensor) -> bool:
 
 def _check_mask(name: str, mask: Tensor) -> None:
     require_tensors(mask)
-    if mask.dtype.is_floating_point:
+    if mask.dtype.is_inexact:
         raise RuntimeError(f"{name} needs a bool or integer mask, but got {mask.dtype}")
 
 

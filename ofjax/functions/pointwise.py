@@ -10,28 +10,28 @@ from ofjax.core.checks import checked
 from ofjax.core.dispatch import Operand, dispatch
 from ofjax.core.mutation import inplace
 from ofjax.core.tensor_base import TensorBase
-from ofjax.engine.value import Scalar
+from ofjax.engine.value import Number
 from ofjax_ops import checks
 from ofjax_ops import pointwise as ops
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
 
-    Term = Tensor | Scalar
+    Term = Tensor | Number
 
 
-def _is_floating(term: Term) -> bool:
+def _is_inexact(term: Term) -> bool:
     if isinstance(term, TensorBase):
-        return term.dtype.is_floating_point
-    return np.asarray(term).dtype.kind == "f"
+        return term.dtype.is_inexact
+    return np.asarray(term).dtype.kind in "fc"
 
 
-def _check_alpha(input: Term, other: Term, alpha: Scalar) -> None:
-    if _is_floating(alpha) and not (_is_floating(input) or _is_floating(other)):
+def _check_alpha(input: Term, other: Term, alpha: Number) -> None:
+    if _is_inexact(alpha) and not (_is_inexact(input) or _is_inexact(other)):
         raise RuntimeError(f"for integer tensors, alpha must be an integer, but got {alpha}")
 
 
-def add(input: Term, other: Term, *, alpha: Scalar | None = None) -> Tensor:
+def add(input: Term, other: Term, *, alpha: Number | None = None) -> Tensor:
     """`input + alpha * other`.
 
     >>> flow.add(flow.tensor([1, 2]), 0.5)
@@ -43,7 +43,7 @@ def add(input: Term, other: Term, *, alpha: Scalar | None = None) -> Tensor:
     return dispatch(ops.add_scaled, input, other, alpha)
 
 
-def sub(input: Term, other: Term, *, alpha: Scalar | None = None) -> Tensor:
+def sub(input: Term, other: Term, *, alpha: Number | None = None) -> Tensor:
     """`input - alpha * other`."""
     return dispatch(ops.sub, input, other) if alpha is None else add(input, other, alpha=-alpha)
 
@@ -55,7 +55,7 @@ def mul(input: Term, other: Term) -> Tensor:
 
 def _divisor(input: Term, other: Term) -> Operand:
     """XLA would give -1 for an integer divided by zero."""
-    if _is_floating(input) or _is_floating(other):
+    if _is_inexact(input) or _is_inexact(other):
         return other
     message = "integer division or remainder by zero"
     if isinstance(other, TensorBase):
@@ -81,8 +81,8 @@ def floor_divide(input: Term, other: Term) -> Tensor:
     >>> (flow.tensor([-3]) // 2).item(), (flow.tensor([-3.0]) // 2).item()
     (-1, -2.0)
     """
-    is_floating = _is_floating(input) or _is_floating(other)
-    return div(input, other, rounding_mode="floor" if is_floating else "trunc")
+    is_inexact = _is_inexact(input) or _is_inexact(other)
+    return div(input, other, rounding_mode="floor" if is_inexact else "trunc")
 
 
 def fmod(input: Term, other: Term) -> Tensor:
@@ -92,7 +92,7 @@ def fmod(input: Term, other: Term) -> Tensor:
 
 def pow(input: Term, exponent: Term) -> Tensor:
     """`input ** exponent`."""
-    if isinstance(exponent, int | float) and _is_floating(input):
+    if isinstance(exponent, int | float) and _is_inexact(input):
         # The only numbers that select a program: the general power is many times slower.
         if exponent in (2, 3, -1):
             return dispatch(ops.integer_pow, input, exponent=int(exponent))
@@ -137,12 +137,12 @@ def clamp_max(input: Tensor, max: Term) -> Tensor:
     return clamp(input, max=max)
 
 
-def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Scalar = 1) -> Tensor:
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
     return dispatch(ops.addcmul, input, tensor1, tensor2, value)
 
 
-def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Scalar = 1) -> Tensor:
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
     return dispatch(ops.addcdiv, input, tensor1, tensor2, value)
 

@@ -67,6 +67,14 @@ def set_printoptions(
 
 def _formatter(shown: np.ndarray) -> tuple[Callable[[Any], str], int]:
     """One format for all the shown elements, and the width of a column."""
+    if shown.dtype.kind == "c":
+        (real, width), (imaginary, _) = _formatter(shown.real), _formatter(shown.imag)
+
+        def both(element: complex) -> str:
+            second = imaginary(element.imag)
+            return f"{real(element.real).rjust(width)}{'' if second[0] == '-' else '+'}{second}j"
+
+        return both, max(len(both(element)) for element in shown.flat)
     if shown.dtype.kind != "f":
         return str, max(len(str(element)) for element in shown.flat)
     ordinary = shown[np.isfinite(shown) & (shown != 0)]
@@ -91,7 +99,7 @@ def _body(array: np.ndarray) -> str:
     elided = [array.size > _options.threshold and size > 2 * edge for size in array.shape]
     for axis in np.flatnonzero(elided):
         array = np.delete(array, np.s_[edge : array.shape[axis] - edge], axis)
-    if array.dtype.kind not in "iub":
+    if array.dtype.kind not in "iubc":
         array = array.astype(np.float64)
     text, width = _formatter(array)
 

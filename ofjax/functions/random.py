@@ -33,7 +33,9 @@ def _draw(
     generator: Generator | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    dtype = dtypes.resolve(dtype, dtypes.int64 if op is ops.integers else dtypes.float32)
+    dtype = dtypes.resolve(
+        dtype, dtypes.int64 if op is ops.integers else dtypes.get_default_dtype()
+    )
     if op is not ops.integers and not dtype.is_floating_point:
         raise RuntimeError(f"a {op.name} draw needs a floating-point dtype, not {dtype}")
     place = place_of(device)

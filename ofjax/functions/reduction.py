@@ -34,7 +34,7 @@ def _reduce(op: Op, input: Tensor, dim: Dims, keepdim: bool, **static: Any) -> T
 
 def _require_floating(name: str, input: Tensor) -> Tensor:
     require_tensors(input)
-    if not input.dtype.is_floating_point:
+    if not input.dtype.is_inexact:
         raise RuntimeError(f"{name} needs a floating-point tensor, not {input.dtype}; use .float()")
     return input
 

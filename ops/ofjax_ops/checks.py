@@ -47,7 +47,7 @@ def is_clear(fault: Array) -> Array:
     return fault[0] < 0
 
 
-@pointwise(Cast.FIRST, uncast=(2,))
+@pointwise(Cast.FIRST, uncast=(2,), complex=True)
 def guard(new: Array, old: Array, clear: Array) -> Array:
     """A write that takes effect only if no check has failed."""
     return jnp.where(clear, new, old)

@@ -39,12 +39,16 @@ class Cast(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Op:
-    """A pure function with its traits. Operands at the positions `uncast` escape the cast."""
+    """A pure function with its traits. Operands at the positions `uncast` escape the cast.
+
+    Complex operands are refused unless `complex` says that the function is right for them.
+    """
 
     function: Callable[..., Any]
     family: Family
     cast: Cast
     uncast: tuple[int, ...] = ()
+    complex: bool = False
 
     def __call__(self, *operands: Any, **static: Any) -> Any:
         return self.function(*operands, **static)
@@ -55,12 +59,17 @@ class Op:
 
 
 def op(
-    family: Family = Family.OTHER, cast: Cast = Cast.NONE, uncast: tuple[int, ...] = ()
+    family: Family = Family.OTHER,
+    cast: Cast = Cast.NONE,
+    uncast: tuple[int, ...] = (),
+    complex: bool = False,
 ) -> Callable[[Callable[..., Any]], Op]:
     """Declare a function as an op."""
-    return lambda function: Op(function, family, cast, uncast)
+    return lambda function: Op(function, family, cast, uncast, complex)
 
 
-def pointwise(cast: Cast, uncast: tuple[int, ...] = ()) -> Callable[[Callable[..., Any]], Op]:
+def pointwise(
+    cast: Cast, uncast: tuple[int, ...] = (), complex: bool = False
+) -> Callable[[Callable[..., Any]], Op]:
     """Declare a pointwise op. Its function must not look at shapes."""
-    return op(Family.POINTWISE, cast, uncast)
+    return op(Family.POINTWISE, cast, uncast, complex)

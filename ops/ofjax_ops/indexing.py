@@ -13,13 +13,13 @@ def _key(ndim: int, axes: tuple[int, ...], indices: tuple[Array, ...]) -> tuple:
     return tuple(by_axis.get(axis, slice(None)) for axis in range(ndim))
 
 
-@op()
+@op(complex=True)
 def index(x: Array, *indices: Array, axes: tuple[int, ...]) -> Array:
     """NumPy's advanced indexing, with one index array for each of `axes`."""
     return x[_key(x.ndim, axes, indices)]
 
 
-@op()
+@op(complex=True)
 def index_put(x: Array, values: Array, *indices: Array, axes: tuple[int, ...]) -> Array:
     """`x` with the elements that `index` would read replaced."""
     return x.at[_key(x.ndim, axes, indices)].set(convert(values, x.dtype))
@@ -30,13 +30,13 @@ def _along_axis(indices: Array, axis: int) -> tuple:
     return (*grid[:axis], indices, *grid[axis + 1 :])
 
 
-@op(Family.ALONG_AXES)
+@op(Family.ALONG_AXES, complex=True)
 def gather(x: Array, indices: Array, *, axis: int) -> Array:
     """For each position of `indices`, the element of `x` with that index along the axis."""
     return jnp.atleast_1d(x)[_along_axis(jnp.atleast_1d(indices), axis)].reshape(indices.shape)
 
 
-@op(Family.ALONG_AXES)
+@op(Family.ALONG_AXES, complex=True)
 def scatter(x: Array, indices: Array, source: Array, *, axis: int, add: bool) -> Array:
     """`x` with `source` written over, or added to, the elements that `gather` would read."""
     indices = jnp.atleast_1d(indices)

@@ -8,26 +8,28 @@ from ofjax_ops.declaration import Cast, pointwise
 
 _floating = pointwise(Cast.FLOAT)
 _arithmetic = pointwise(Cast.ARITHMETIC)
+_any_floating = pointwise(Cast.FLOAT, complex=True)
+_any_arithmetic = pointwise(Cast.ARITHMETIC, complex=True)
 
-add = _arithmetic(jnp.add)
-mul = _arithmetic(jnp.multiply)
-neg = _arithmetic(jnp.negative)
+add = _any_arithmetic(jnp.add)
+mul = _any_arithmetic(jnp.multiply)
+neg = _any_arithmetic(jnp.negative)
 fmod = _arithmetic(jnp.fmod)
 maximum = _arithmetic(jnp.maximum)
 minimum = _arithmetic(jnp.minimum)
-div = _floating(jnp.divide)
-exp = _floating(lax.exp)
-expm1 = _floating(lax.expm1)
-log = _floating(lax.log)
-log1p = _floating(lax.log1p)
-log2 = _floating(jnp.log2)
-sqrt = _floating(lax.sqrt)
-rsqrt = _floating(lax.rsqrt)
-reciprocal = _floating(jnp.reciprocal)
-sin = _floating(lax.sin)
-cos = _floating(lax.cos)
-tanh = _floating(lax.tanh)
-sigmoid = _floating(lax.logistic)
+div = _any_floating(jnp.divide)
+exp = _any_floating(lax.exp)
+expm1 = _any_floating(lax.expm1)
+log = _any_floating(lax.log)
+log1p = _any_floating(lax.log1p)
+log2 = _any_floating(jnp.log2)
+sqrt = _any_floating(lax.sqrt)
+rsqrt = _any_floating(lax.rsqrt)
+reciprocal = _any_floating(jnp.reciprocal)
+sin = _any_floating(lax.sin)
+cos = _any_floating(lax.cos)
+tanh = _any_floating(lax.tanh)
+sigmoid = _any_floating(lax.logistic)
 erf = _floating(lax.erf)
 erfinv = _floating(lax.erf_inv)
 floor = _arithmetic(jnp.floor)
@@ -35,49 +37,51 @@ ceil = _arithmetic(jnp.ceil)
 round = _arithmetic(jnp.round)
 
 
-def _is_floating(x: Array) -> bool:
-    return jnp.issubdtype(x.dtype, jnp.floating)
+def _is_inexact(x: Array) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.inexact)
 
 
 def convert(x: Array, dtype: jnp.dtype) -> Array:
     """Cast as C does on x86: an integer that does not fit wraps, where XLA would saturate."""
-    if _is_floating(x) and jnp.issubdtype(dtype, jnp.integer):
+    if x.dtype.kind == "c" and not jnp.issubdtype(dtype, jnp.complexfloating):
+        x = x != 0 if jnp.issubdtype(dtype, jnp.bool) else x.real
+    if _is_inexact(x) and jnp.issubdtype(dtype, jnp.integer):
         x = x.astype(jnp.promote_types(x.dtype, jnp.float32))
         x = jnp.where(jnp.abs(x) < 2.0**63, x.astype(jnp.int64), jnp.iinfo(jnp.int64).min)
     return x.astype(dtype)
 
 
-@pointwise(Cast.NONE)
+@pointwise(Cast.NONE, complex=True)
 def cast(x: Array, *, dtype: jnp.dtype) -> Array:
     """Change the dtype."""
     return convert(x, dtype)
 
 
-@pointwise(Cast.FIRST)
+@pointwise(Cast.FIRST, complex=True)
 def overwrite(old: Array, new: Array) -> Array:
     """`new`, in the shape and dtype of `old`, which gets a gradient of zero."""
     return new
 
 
-@_arithmetic
+@_any_arithmetic
 def sub(x: Array, y: Array) -> Array:
     """`x - y`. For booleans, which OneFlow allows, that is whether they differ."""
     return x ^ y if x.dtype == bool else x - y
 
 
-@_arithmetic
+@_any_arithmetic
 def add_scaled(x: Array, y: Array, alpha: Array) -> Array:
     """`x + alpha * y`."""
     return x + alpha * y
 
 
-@_arithmetic
+@_any_arithmetic
 def addcmul(x: Array, y: Array, z: Array, value: Array) -> Array:
     """`x + value * y * z`."""
     return x + value * y * z
 
 
-@_floating
+@_any_floating
 def addcdiv(x: Array, y: Array, z: Array, value: Array) -> Array:
     """`x + value * y / z`."""
     return x + value * y / z
@@ -95,39 +99,43 @@ def divide_rounding(x: Array, y: Array, *, to_zero: bool) -> Array:
     """The quotient, rounded towards zero or down."""
     x, y = lax.stop_gradient(x), lax.stop_gradient(y)
     if to_zero:
-        return jnp.trunc(x / y) if _is_floating(x) else lax.div(x, y)
-    return jnp.where(y == 0, x / y, x // y) if _is_floating(x) else x // y
+        return jnp.trunc(x / y) if _is_inexact(x) else lax.div(x, y)
+    return jnp.where(y == 0, x / y, x // y) if _is_inexact(x) else x // y
 
 
-@_arithmetic
+@_any_arithmetic
 def pow(base: Array, exponent: Array) -> Array:
     """`base ** exponent`. A negative power of an integer is truncated."""
-    if _is_floating(base):
+    if _is_inexact(base):
         # The slope of x ** 0 is 0 at x = 0 too, where the formula gives 0 * inf.
         return jnp.power(jnp.where(exponent == 0, lax.stop_gradient(base), base), exponent)
     power = jnp.power(base, jnp.abs(exponent))
     return jnp.where((exponent < 0) & (jnp.abs(base) != 1), 0, power)
 
 
-@_arithmetic
+@_any_arithmetic
 def integer_pow(x: Array, *, exponent: int) -> Array:
     """A power by multiplication, many times faster than `pow`."""
     return x**exponent
 
 
-@_arithmetic
+@_any_arithmetic
 def abs(x: Array) -> Array:
     """The magnitude, with a slope of 0 at 0."""
-    return magnitude(x) if _is_floating(x) else jnp.abs(x)
+    return magnitude(x) if _is_inexact(x) else jnp.abs(x)
 
 
 @jax.custom_jvp
 def magnitude(x: Array) -> Array:
-    """`abs` for floats, for use inside other ops."""
+    """`abs` for floats and complex numbers, for use inside other ops."""
     return jnp.abs(x)
 
 
-magnitude.defjvps(lambda tangent, _, x: jnp.sign(x) * tangent)
+def _direction(x: Array, size: Array) -> Array:
+    return x / jnp.where(size == 0, 1, size) if x.dtype.kind == "c" else jnp.sign(x)
+
+
+magnitude.defjvps(lambda tangent, size, x: (_direction(x, size).conj() * tangent).real)
 
 
 @_arithmetic
@@ -154,4 +162,4 @@ def clamp(x: Array, low: Array | None, high: Array | None) -> Array:
 
 
 def _comparable(x: Array) -> jnp.dtype:
-    return x.dtype if _is_floating(x) else jnp.dtype(jnp.int64)
+    return x.dtype if _is_inexact(x) else jnp.dtype(jnp.int64)

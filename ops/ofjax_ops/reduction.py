@@ -12,51 +12,57 @@ from ofjax_ops.pointwise import magnitude
 Axes = tuple[int, ...]
 
 _floating = op(Family.ALONG_AXES, Cast.FLOAT)
-_arithmetic = op(Family.ALONG_AXES, Cast.ARITHMETIC)
 _uncast = op(Family.ALONG_AXES)
+_any_floating = op(Family.ALONG_AXES, Cast.FLOAT, complex=True)
+_any_arithmetic = op(Family.ALONG_AXES, Cast.ARITHMETIC, complex=True)
+_any_uncast = op(Family.ALONG_AXES, complex=True)
 
 
 def _accumulator(x: Array) -> jnp.dtype:
     return x.dtype if jnp.issubdtype(x.dtype, jnp.inexact) else jnp.dtype(jnp.int64)
 
 
-@_arithmetic
+@_any_arithmetic
 def sum(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     """The sum. Integers are added as int64."""
     return x.sum(axes, _accumulator(x), keepdims=keepdim)
 
 
-@_arithmetic
+@_any_arithmetic
 def sum_to_shape(x: Array, *, shape: tuple[int, ...]) -> Array:
     """Undo a broadcast from `shape` by summing."""
     aligned = (1,) * (x.ndim - len(shape)) + shape
     return x.sum([axis for axis, size in enumerate(aligned) if size == 1]).reshape(shape)
 
 
-@_floating
+@_any_floating
 def mean(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     """The arithmetic mean."""
     return x.sum(axes, keepdims=keepdim) / math.prod(x.shape[axis] for axis in axes)
 
 
-@_arithmetic
+@_any_arithmetic
 def prod(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     """The product, which keeps an integer dtype."""
     return x.prod(axes, jnp.int64 if x.dtype == bool else x.dtype, keepdims=keepdim)
 
 
-@_floating
+@_any_floating
 def var(x: Array, *, axes: Axes, keepdim: bool, correction: int) -> Array:
     """The variance, over `correction` fewer degrees of freedom than elements."""
     count = math.prod(x.shape[axis] for axis in axes)
     centred = x - mean(x, axes=axes, keepdim=True)
-    return (centred * centred).sum(axes, keepdims=keepdim) / max(count - correction, 0)
+    return _squared_size(centred).sum(axes, keepdims=keepdim) / max(count - correction, 0)
 
 
-@_floating
+@_any_floating
 def std(x: Array, *, axes: Axes, keepdim: bool, correction: int) -> Array:
     """The square root of `var`."""
     return _root(var(x, axes=axes, keepdim=keepdim, correction=correction), 2)
+
+
+def _squared_size(x: Array) -> Array:
+    return (x * x.conj()).real
 
 
 def _root(x: Array, degree: float) -> Array:
@@ -66,13 +72,13 @@ def _root(x: Array, degree: float) -> Array:
     return jnp.where(x == 0, 0 if degree > 0 else jnp.inf, root)
 
 
-@_floating
+@_any_floating
 def norm(x: Array, *, axes: Axes, keepdim: bool, p: float) -> Array:
     """The vector p-norm, with a gradient of 0 at 0."""
     if p == 2:
-        return _root((x * x).sum(axes, keepdims=keepdim), 2)
+        return _root(_squared_size(x).sum(axes, keepdims=keepdim), 2)
     if p == 0:
-        return (x != 0).sum(axes, x.dtype, keepdims=keepdim)
+        return (x != 0).sum(axes, x.real.dtype, keepdims=keepdim)
     size = magnitude(x)
     if p == math.inf:
         return size.max(axes, keepdims=keepdim, initial=0)
@@ -102,19 +108,19 @@ def arg_extreme(x: Array, *, axis: int | None, keepdim: bool, largest: bool) -> 
     return find(x, axis if x.ndim else None, keepdims=keepdim)
 
 
-@_uncast
+@_any_uncast
 def all(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     """Whether no element is zero."""
-    return x.all(axes, keepdims=keepdim)
+    return (x != 0).all(axes, keepdims=keepdim)
 
 
-@_uncast
+@_any_uncast
 def any(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     """Whether some element is not zero."""
-    return x.any(axes, keepdims=keepdim)
+    return (x != 0).any(axes, keepdims=keepdim)
 
 
-@_arithmetic
+@_any_arithmetic
 def cumsum(x: Array, *, axis: int) -> Array:
     """Running sums. Integers are added as int64."""
     return lax.cumsum(jnp.atleast_1d(x).astype(_accumulator(x)), axis).reshape(x.shape)

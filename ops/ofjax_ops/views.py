@@ -4,10 +4,14 @@ A step is a tuple, and static:
 
     ("reshape", shape)    ("permute", axes)    ("expand", shape)
     ("select", axis)      ("slice", axis, length, stride)
+    ("diagonal",)         ("unfold", axis, size, stride)
+    ("strided", shape, strides, offset)
 
-Each select and slice also takes one start, which is data: a new index compiles nothing.
+A diagonal is the main one of the last two axes, which are equally long. Each select and slice also
+ takes one start, which is data: a new index compiles nothing.
 """
 
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,6 +47,17 @@ def _take_step(x: Array, step: Step, start: Array) -> Array:
         case ("slice", axis, length, stride):
             window = _window(x, start, max((length - 1) * stride + 1, 0), axis)
             return window if stride == 1 else lax.slice_in_dim(window, 0, None, stride, axis)
+        case ("diagonal",):
+            count = x.shape[-1]
+            flat = x.reshape(*x.shape[:-2], count * count)
+            return lax.slice_in_dim(flat, 0, None, count + 1, -1)
+        case ("unfold", axis, size, stride):
+            firsts = jnp.arange(0, x.shape[axis] - size + 1, stride)
+            windows = jnp.take(x, firsts[:, None] + jnp.arange(size), axis, mode="clip")
+            return jnp.moveaxis(windows, axis + 1, -1)
+        case ("strided", shape, strides, offset):
+            grid = jnp.indices(shape, sparse=True)
+            return x.ravel()[sum(map(operator.mul, grid, strides), jnp.full(shape, offset))]
     raise ValueError(f"unknown view step {step}")
 
 
@@ -62,7 +77,7 @@ def _put_step(x: Array, part: Array, step: Step, start: Array) -> Array:
     return lax.dynamic_update_slice_in_dim(x, part, start, step[1], allow_negative_indices=False)
 
 
-@op()
+@op(complex=True)
 def take(x: Array, *starts: Array, steps: Steps) -> Array:
     """The elements of `x` that the view shows."""
     for step, start in _with_starts(steps, starts):
@@ -70,11 +85,11 @@ def take(x: Array, *starts: Array, steps: Steps) -> Array:
     return x
 
 
-@op()
+@op(complex=True)
 def put(x: Array, part: Array, *starts: Array, steps: Steps) -> Array:
     """`x` with the elements that the view shows replaced by `part`."""
-    if any(step[0] == "expand" for step in steps):
-        # An expansion has no inverse, so find out where each element came from.
+    if any(step[0] in ("expand", "diagonal", "unfold", "strided") for step in steps):
+        # These steps have no inverse, so find out where each element came from.
         positions = take(jnp.arange(x.size).reshape(x.shape), *starts, steps=steps)
         return x.ravel().at[positions].set(part, unique_indices=True).reshape(x.shape)
     chain = list(_with_starts(steps, starts))
@@ -86,7 +101,7 @@ def put(x: Array, part: Array, *starts: Array, steps: Steps) -> Array:
     return part
 
 
-@op()
+@op(complex=True)
 def take_backward(grad: Array, *starts: Array, steps: Steps, shape: tuple[int, ...]) -> Array:
     """The gradient for the array of `shape` that a view was taken from."""
     _, pullback = jax.vjp(lambda x: take(x, *starts, steps=steps), jnp.zeros(shape, grad.dtype))

@@ -9,8 +9,10 @@ from harness.cases import (
     floats,
     functional,
     ints,
+    layer,
     like,
     refused,
     tensors,
     typed,
 )
+from harness.inputs import COMPLEX, EXTREMES, INTEGER, KINKS, NON_FINITE, POSITIVE, REAL

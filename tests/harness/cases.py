@@ -22,9 +22,16 @@ class Array:
     values: Any = None
     requires_grad: bool = True
 
+    @property
+    def is_differentiated(self):
+        return self.requires_grad and self.dtype.startswith(("float", "bfloat", "complex"))
+
     def draw(self, rng):
         if self.values is not None:
             return np.array(self.values, "float64" if "float" in self.dtype else self.dtype)
+        if "complex" in self.dtype:
+            real, imaginary = rng.uniform(self.low, self.high, (2, *self.shape))
+            return np.asarray(real + 1j * imaginary)
         if "float" in self.dtype:
             return rng.uniform(self.low, self.high, self.shape)
         if self.dtype == "bool":
@@ -74,8 +81,10 @@ class Case:
 
     The op is a dotted name under the framework, or a function that takes the framework first. Where
     OneFlow differs from PyTorch, `reference` is such a function, and computes OneFlow's result.
-    `reads` marks an op that reads values, and so cannot be in a Graph. `second_order` is off where
-    PyTorch has no second derivative.
+    Every other call gets non-contiguous tensors, unless the op needs them `contiguous`. `reads`
+    marks an op that reads values, and so cannot be in a Graph. `second_order` is off where PyTorch
+    has no second derivative. `unlike_oneflow` says why OneFlow 0.9.0's result is not wanted.
+    A row that is a function has a `name`, whose first word is the op that it tests.
     """
 
     error = None
@@ -89,10 +98,13 @@ class Case:
         reads=False,
         second_order=True,
         tolerance=1,
+        contiguous=False,
+        unlike_oneflow=None,
         **kwargs,
     ):
         self.op, self.name, self.reference = op, name or op, reference or op
         self.reads, self.second_order, self.tolerance = reads, second_order, tolerance
+        self.contiguous, self.unlike_oneflow = contiguous, unlike_oneflow
         self._choices = {**dict(enumerate(args)), **kwargs}
 
     def sample(self, count, salt):
@@ -139,6 +151,34 @@ def refused(error, pattern, name, *args, **kwargs):
 
 
 @dataclass
+class WithParameters:
+    """A result, and the leaves beyond the arguments whose gradients are compared."""
+
+    result: Any
+    parameters: list
+
+
+def layer(name, *inputs, **options):
+    """A `Case` for a class in `nn`, which is built from the keywords and called on the inputs.
+
+    Its parameters get fixed values, and their gradients and its buffers are compared too.
+    `training=False` puts it in eval mode.
+    """
+
+    def call(flow, *inputs, training=True, **options):
+        module = getattr(flow.nn, name)(**options).train(training)
+        parameters = [parameter for _, parameter in sorted(module.named_parameters())]
+        with flow.no_grad():
+            for phase, parameter in enumerate(parameters):
+                wave = 0.6 * np.sin(1.3 * np.arange(parameter.numel()) + phase)
+                parameter.copy_(flow.tensor(wave.reshape(tuple(parameter.shape))).float())
+        result = module(*inputs)
+        return WithParameters([result, [b for _, b in sorted(module.named_buffers())]], parameters)
+
+    return Case(call, *inputs, name=f"nn.{name}", **options)
+
+
+@dataclass
 class Call:
     """One sample. Its text is the test's id, and seeds its data."""
 
@@ -148,6 +188,10 @@ class Call:
     def __str__(self):
         texts = [f"{k}={v!r}" if isinstance(k, str) else repr(v) for k, v in self.arguments.items()]
         return f"{self.case.name}({','.join(texts)})".replace(" ", "")
+
+    @property
+    def is_strided(self):
+        return not self.case.contiguous and zlib.crc32(str(self).encode()) % 2 == 1
 
     def arrays(self):
         """Each tensor argument, with its data."""

@@ -1,12 +1,21 @@
-"""All that a call does: values, dtypes, shapes, writes, aliasing and two orders of gradients."""
+"""All that a call does: values, dtypes, shapes, writes, aliasing and two orders of gradients.
+
+Real OneFlow's Python imports this file too, so the framework is always an argument.
+"""
 
 import numpy as np
-import torch
 
-import oneflow
+from harness.cases import WithParameters
 
 MODES = ("numpy", "op_by_op", "fused", "graph")
-_TOLERANCES = {"float64": 1e-9, "float32": 3e-5, "float16": 1e-2, "bfloat16": 6e-2}
+_TOLERANCES = {
+    "float64": 1e-9,
+    "complex128": 1e-9,
+    "float32": 3e-5,
+    "complex64": 3e-5,
+    "float16": 1e-2,
+    "bfloat16": 6e-2,
+}
 
 
 def _dtype_name(tensor):
@@ -15,17 +24,32 @@ def _dtype_name(tensor):
 
 def _weights(flow, tensor):
     """A gradient for the tensor that tells its elements apart."""
-    wave = np.cos(0.7 * np.arange(tensor.numel()) + 0.3).reshape(tuple(tensor.shape))
-    return flow.tensor(wave).to(tensor.dtype)
+    angles = (0.7 * np.arange(tensor.numel()) + 0.3).reshape(tuple(tensor.shape))
+    wave = np.exp(1j * angles) if "complex" in _dtype_name(tensor) else np.cos(angles)
+    return flow.tensor(np.asarray(wave)).to(tensor.dtype)
 
 
 def _gradients(flow, outputs, leaves, create_graph):
     outputs = [output for output in outputs if output.requires_grad]
-    grads = [None] * len(leaves)
-    if outputs:
-        seeds = [_weights(flow, output) for output in outputs]
-        grads = flow.autograd.grad(outputs, leaves, seeds, True, create_graph, allow_unused=True)
-    return [flow.zeros_like(leaf) if grad is None else grad for grad, leaf in zip(grads, leaves)]
+    if not outputs:
+        return [flow.zeros_like(leaf) for leaf in leaves]
+    # The leaves are outputs of no weight, as OneFlow 0.9.0 refuses one that is not used.
+    seeds = [_weights(flow, output) for output in outputs] + [*map(flow.zeros_like, leaves)]
+    outputs += [leaf.clone() for leaf in leaves]
+    return flow.autograd.grad(outputs, leaves, seeds, True, create_graph)
+
+
+def _with_reversed_strides(tensor):
+    axes = tuple(reversed(range(tensor.ndim)))
+    return tensor.permute(axes).contiguous().permute(axes) if tensor.ndim > 1 else tensor
+
+
+def _tensors_in(flow, result):
+    if isinstance(result, tuple | list):
+        return [tensor for item in result for tensor in _tensors_in(flow, item)]
+    if result is None:
+        return []
+    return [result if isinstance(result, flow.Tensor) else flow.tensor(result)]
 
 
 def _observe(flow, call, op, inputs, second_order):
@@ -33,12 +57,14 @@ def _observe(flow, call, op, inputs, second_order):
     leaves, arguments = [], []
     for (array, _), tensor in zip(call.arrays(), inputs):
         tensor = tensor.detach().clone()
-        if array.requires_grad and "float" in array.dtype:
+        if array.is_differentiated:
             leaves.append(tensor.requires_grad_(True))
-        arguments.append(tensor.clone())  # No leaf, so that the op may write to it.
+        argument = tensor.clone()  # No leaf, so that the op may write to it.
+        arguments.append(_with_reversed_strides(argument) if call.is_strided else argument)
     result = call.run(op, flow, arguments)
-    results = result if isinstance(result, tuple | list) else [result]
-    outputs = [r if isinstance(r, flow.Tensor) else flow.tensor(r) for r in results]
+    if isinstance(result, WithParameters):
+        result, leaves = result.result, leaves + result.parameters
+    outputs = _tensors_in(flow, result)
 
     seen = {f"output {i}": output.clone() for i, output in enumerate(outputs)}
     seen |= {f"argument {i} afterwards": a.clone() for i, a in enumerate(arguments)}
@@ -51,7 +77,8 @@ def _observe(flow, call, op, inputs, second_order):
         second = _gradients(flow, _gradients(flow, squares, leaves, True), leaves, False)
         seen |= {f"second derivative {i}": grad for i, grad in enumerate(second)}
     if outputs and outputs[0].numel():
-        corner = outputs[0].detach()[(0,) * outputs[0].ndim]
+        corner = outputs[0].detach()
+        corner = corner[(0,) * corner.ndim] if corner.ndim else corner
         corner.copy_(corner == 0)
         seen |= {f"argument {i} after a write to the output": a for i, a in enumerate(arguments)}
     return seen
@@ -64,8 +91,8 @@ def inputs_for(flow, call):
 def _as_arrays(seen):
     arrays = {}
     for name, tensor in seen.items():
-        wide = tensor.detach().double() if tensor.is_floating_point() else tensor
-        arrays[name] = _dtype_name(tensor), np.array(wide.numpy())
+        wide = tensor.detach().double() if tensor.is_floating_point() else tensor.detach()
+        arrays[name] = _dtype_name(tensor), np.array(wide.clone().numpy())
     return arrays
 
 
@@ -75,35 +102,38 @@ def _has_second_order(call):
     return call.case.second_order and is_smooth
 
 
-def reference_outcome(call):
-    seen = _observe(
-        torch, call, call.case.reference, inputs_for(torch, call), _has_second_order(call)
-    )
-    return _as_arrays(seen)
+def eager_outcome(flow, call, op, second_order=True):
+    """The outcome of `op` in any framework."""
+    second_order = second_order and _has_second_order(call)
+    return _as_arrays(_observe(flow, call, op, inputs_for(flow, call), second_order))
 
 
-def outcome(call, mode):
+def outcome(flow, call, mode):
+    """The outcome in ofjax, under an executor or in a Graph."""
+
     def observe(*inputs):
-        return _observe(oneflow, call, call.case.op, inputs, _has_second_order(call))
+        return _observe(flow, call, call.case.op, inputs, _has_second_order(call))
 
-    class Observe(oneflow.nn.Graph):
-        build = staticmethod(oneflow.enable_grad()(observe))
+    class Observe(flow.nn.Graph):
+        build = staticmethod(flow.enable_grad()(observe))
 
-    inputs = inputs_for(oneflow, call)
+    inputs = inputs_for(flow, call)
     if mode == "graph":
         return _as_arrays(Observe()(*inputs))
-    with oneflow.engine.use_executor(mode):
+    with flow.engine.use_executor(mode):
         seen = observe(*inputs)
     return _as_arrays(seen)
 
 
 def assert_same_outcome(got, want, tolerance):
-    assert list(got) == list(want)
+    assert list(got) == list(want), f"{list(got)} instead of {list(want)}"
     # A result is only as exact as the coarsest dtype that took part.
-    coarsest = tolerance * max([_TOLERANCES.get(dtype, 0) for dtype, _ in want.values()])
+    coarsest = tolerance * max([_TOLERANCES.get(dtype, 0) for dtype, _ in want.values()], default=0)
     for name, (dtype, expected) in want.items():
         actual_dtype, actual = got[name]
-        assert (name, actual_dtype, actual.shape) == (name, dtype, expected.shape)
+        assert (actual_dtype, actual.shape) == (dtype, expected.shape), (
+            f"{name} is {actual_dtype}{actual.shape} instead of {dtype}{expected.shape}"
+        )
         if dtype in _TOLERANCES:
             scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
             np.testing.assert_allclose(actual, expected, coarsest, coarsest * scale, err_msg=name)

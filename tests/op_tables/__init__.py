@@ -1,13 +1,10 @@
-"""One table for each family of ops."""
+"""One table for each family of ops: every module here has a list `CASES`."""
 
-from op_tables import indexing, layers, losses, pointwise, reductions, resampling, shapes
+import importlib
+import pkgutil
 
-CASES = [
-    *pointwise.CASES,
-    *reductions.CASES,
-    *shapes.CASES,
-    *indexing.CASES,
-    *layers.CASES,
-    *losses.CASES,
-    *resampling.CASES,
-]
+
+def cases(*tables):
+    """The rows of the named tables, or of all."""
+    tables = tables or [module.name for module in pkgutil.iter_modules(__path__)]
+    return [case for name in tables for case in importlib.import_module(f"op_tables.{name}").CASES]

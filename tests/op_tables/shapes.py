@@ -1,6 +1,6 @@
 from harness import OMITTED, Case, DType, Refused, floats, ints, typed
 
-CUBE = typed("float32 int64 bool", (2, 3, 4))
+CUBE = typed("float32 int64 bool complex64", (2, 3, 4))
 DTYPES = [OMITTED, *map(DType, ["float64", "int32", "bfloat16"])]
 (MATRIX,), (ROW,), (NOTHING,), (INDICES,) = (
     floats((2, 3)),
@@ -32,10 +32,11 @@ def through(chain):
 
 CASES = [
     *[
-        Case(through(chain), floats((2, 3, 4)), floats(()), name=name)
+        Case(through(chain), floats((2, 3, 4)), floats(()), name=name, contiguous=True)
         for name, chain in CHAINS.items()
     ],
-    *[Case(f"Tensor.{n}", CUBE, [(24,), (-1, 4), (4, 1, -1, 2)]) for n in ("view", "reshape")],
+    Case("Tensor.view", CUBE, [(24,), (-1, 4), (4, 1, -1, 2)], contiguous=True),
+    Case("Tensor.reshape", CUBE, [(24,), (-1, 4), (4, 1, -1, 2)]),
     Case("reshape", floats((0, 3)), [(3, 0), (-1, 3)]),
     Case(lambda flow, x: x.t().reshape(-1), floats((2, 3), (1, 3)), name="reshape that may copy"),
     Case(lambda flow, x: x.t().contiguous(), floats((2, 3), (1, 3)), name="contiguous"),
@@ -104,7 +105,12 @@ CASES = [
         [(5, 5), (-1, -1), (-1, 5)],
     ),
     Refused(
-        RuntimeError, "reshape", lambda flow, x: x.t().view(6), MATRIX, name="view of a transpose"
+        RuntimeError,
+        "reshape",
+        lambda flow, x: x.t().view(6),
+        MATRIX,
+        name="view of a transpose",
+        contiguous=True,
     ),
     Refused(
         RuntimeError,
@@ -135,6 +141,6 @@ CASES = [
     Refused(RuntimeError, "too much", "nn.functional.pad", MATRIX, (3, 0), "reflect"),
     Refused(RuntimeError, "negative", "zeros", (2, -1)),
     Refused(TypeError, "integers", "ones", 2.5),
-    Refused(TypeError, "real numbers", "tensor", ["text", None, (2**70,)]),
+    Refused(TypeError, "needs numbers", "tensor", ["text", None, (2**70,)]),
     Refused(RuntimeError, "from 0 to 5 in steps of", "arange", 0, 5, [0, -1]),
 ]
