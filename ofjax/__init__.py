@@ -2,7 +2,21 @@
 
 from math import e, inf, nan, pi
 
-from ofjax import _C, autograd, cuda, engine, nn, optim, utils
+from ofjax import (
+    _C,
+    _oneflow_internal,
+    asyncs,
+    autograd,
+    cuda,
+    engine,
+    framework,
+    jit,
+    nn,
+    optim,
+    special,
+    testing,
+    utils,
+)
 from ofjax._tensor import (
     BoolTensor,
     ByteTensor,
@@ -20,7 +34,6 @@ from ofjax._tensor import (
     is_floating_point,
     is_tensor,
 )
-from ofjax.core.backward import clone
 from ofjax.core.device import Device as device
 from ofjax.core.dtype import DType as dtype
 from ofjax.core.dtype import FloatInfo as finfo
@@ -60,8 +73,20 @@ from ofjax.core.grad_mode import (
     no_grad,
     set_grad_enabled,
 )
+from ofjax.core.layout import Layout as layout
+from ofjax.core.layout import MemoryFormat as memory_format
 from ofjax.core.size import Size
+from ofjax.core.threads import get_num_threads, set_num_threads
+from ofjax.functions import return_types
 from ofjax.functions.activation import gelu, log_softmax, mish, relu, silu, softmax, softplus
+from ofjax.functions.broadcasting import (
+    broadcast_like,
+    broadcast_shapes,
+    broadcast_tensors,
+    broadcast_to,
+    expand,
+    meshgrid,
+)
 from ofjax.functions.complex_numbers import (
     angle,
     complex,
@@ -72,36 +97,56 @@ from ofjax.functions.complex_numbers import (
     view_as_complex,
     view_as_real,
 )
-from ofjax.functions.conversion import cast
+from ofjax.functions.conversion import cast, clone, is_nonzero, zero_
 from ofjax.functions.creation import (
     arange,
     as_tensor,
     empty,
     empty_like,
+    empty_strided,
     eye,
     from_numpy,
+    frombuffer,
     full,
     full_like,
     linspace,
+    logspace,
+    new_empty,
+    new_full,
+    new_ones,
+    new_zeros,
     ones,
     ones_like,
     tensor,
     zeros,
     zeros_like,
 )
-from ofjax.functions.gathering import gather, index_select, masked_select, scatter, scatter_add
-from ofjax.functions.indexing import nonzero
+from ofjax.functions.cumulative import cummax, cummin, cumprod, cumsum, diff, logcumsumexp
+from ofjax.functions.exchange import from_dlpack, to_dlpack
+from ofjax.functions.gathering import (
+    batch_gather,
+    gather,
+    gather_nd,
+    index_select,
+    masked_select,
+    take,
+    take_along_dim,
+)
+from ofjax.functions.indexing import index_put, nonzero
 from ofjax.functions.linalg import addmm, baddbmm, bmm, dot, einsum, matmul, mm, outer
 from ofjax.functions.logic import (
     allclose,
     bitwise_and,
+    bitwise_left_shift,
     bitwise_not,
     bitwise_or,
+    bitwise_right_shift,
     bitwise_xor,
     eq,
     equal,
     ge,
     gt,
+    gt_,
     isclose,
     isfinite,
     isinf,
@@ -113,57 +158,79 @@ from ofjax.functions.logic import (
     logical_xor,
     lt,
     masked_fill,
+    masked_fill_,
     ne,
     where,
 )
 from ofjax.functions.pointwise import (
     abs,
+    abs_,
     add,
     addcdiv,
     addcmul,
     ceil,
+    ceil_,
     clamp,
+    clamp_,
     clamp_max,
+    clamp_max_,
     clamp_min,
-    cos,
+    clamp_min_,
+    copysign,
     div,
-    erf,
-    erfinv,
+    div_,
     exp,
+    exp2,
+    exp_,
     expm1,
     floor,
+    floor_,
     floor_divide,
     fmod,
     frac,
     frac_,
     lerp,
+    lerp_,
     log,
     log1p,
     log2,
+    log10,
+    log_,
+    logaddexp,
     maximum,
     minimum,
     mul,
+    nan_to_num,
     neg,
+    neg_,
     pow,
     reciprocal,
+    remainder,
     round,
+    round_,
     rsqrt,
     sigmoid,
+    sigmoid_,
     sign,
-    sin,
     sqrt,
+    sqrt_,
     square,
     sub,
     tanh,
+    tanh_,
+    trunc,
+    trunc_,
 )
 from ofjax.functions.printing import set_printoptions
 from ofjax.functions.random import (
     bernoulli,
     multinomial,
     normal,
+    normal_,
     rand,
     rand_like,
     randint,
+    randint_like,
     randn,
     randn_like,
     randperm,
@@ -175,50 +242,117 @@ from ofjax.functions.reduction import (
     any,
     argmax,
     argmin,
-    cumsum,
+    count_nonzero,
     logsumexp,
     max,
     mean,
     min,
+    nanmean,
+    nansum,
     norm,
     prod,
     std,
+    std_mean,
     sum,
     var,
+    var_mean,
+)
+from ofjax.functions.restriding import as_strided_
+from ofjax.functions.scattering import (
+    index_add,
+    index_add_,
+    index_copy,
+    index_fill,
+    masked_scatter,
+    scatter,
+    scatter_add,
+    scatter_nd,
+    scatter_reduce,
+    tensor_scatter_nd_update,
+)
+from ofjax.functions.searching import (
+    argwhere,
+    bincount,
+    bucketize,
+    histc,
+    isin,
+    searchsorted,
+    unique,
+    unique_consecutive,
 )
 from ofjax.functions.shape import (
     cat,
+    column_stack,
+    diag,
+    diag_embed,
+    dstack,
     flip,
+    hstack,
     repeat,
     repeat_interleave,
     roll,
+    rot90,
     stack,
     tile,
     tril,
     triu,
+    vstack,
 )
-from ofjax.functions.sorting import argsort, sort, topk
-from ofjax.functions.views import (
-    broadcast_tensors,
+from ofjax.functions.slicing import (
+    as_strided,
     chunk,
-    expand,
-    flatten,
-    meshgrid,
-    movedim,
+    diagonal,
+    hsplit,
     narrow,
+    select,
+    slice,
+    slice_update,
+    split,
+    tensor_split,
+    unbind,
+    vsplit,
+)
+from ofjax.functions.sorting import argsort, kthvalue, median, mode, quantile, sort, topk
+from ofjax.functions.special import digamma, erf, erfc, erfinv, erfinv_, lgamma, logit, sinc, xlogy
+from ofjax.functions.trigonometry import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cos,
+    cos_,
+    cosh,
+    deg2rad,
+    hypot,
+    rad2deg,
+    sin,
+    sin_,
+    sinh,
+    tan,
+)
+from ofjax.functions.views import (
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    contiguous,
+    flatten,
+    movedim,
     numel,
     permute,
+    ravel,
     reshape,
-    select,
-    split,
     squeeze,
     swapaxes,
     t,
     transpose,
-    unbind,
     unflatten,
     unsqueeze,
+    view,
 )
+from ofjax.serialization import load, save
 
 __version__ = "0.1.0"
 
@@ -232,7 +366,34 @@ int = int32
 long = int64
 short = int16
 
+strided = layout.strided
+channels_last = memory_format.channels_last
+contiguous_format = memory_format.contiguous_format
+preserve_format = memory_format.preserve_format
+
+absolute = abs
+arccos = acos
+arccosh = acosh
+arcsin = asin
+arcsinh = asinh
+arctan = atan
+arctan2 = atan2
+arctanh = atanh
 clip = clamp
+clip_ = clamp_
 concat = cat
+concatenate = cat
 conj_physical = conj
+divide = div
+greater = gt
+greater_equal = ge
+less = lt
+less_equal = le
+moveaxis = movedim
+multiply = mul
 negative = neg
+not_equal = ne
+row_stack = vstack
+subtract = sub
+swapdims = swapaxes
+true_divide = div

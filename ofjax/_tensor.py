@@ -9,27 +9,39 @@ from typing import Any
 
 import numpy as np
 
-from ofjax.core import backward as tape_ops
 from ofjax.core import dtype as dtypes
+from ofjax.core.context import context
 from ofjax.core.device import DeviceLike
 from ofjax.core.dispatch import read
+from ofjax.core.layout import Layout
 from ofjax.core.size import Size
 from ofjax.core.tensor_base import TensorBase, is_leaf, wrap
 from ofjax.functions import (
     activation,
+    broadcasting,
     complex_numbers,
     conversion,
     creation,
+    cumulative,
+    exchange,
     gathering,
     gradients,
     indexing,
+    initializers,
     linalg,
     logic,
+    memory,
     pointwise,
     printing,
     random,
     reduction,
+    restriding,
+    scattering,
+    searching,
+    slicing,
     sorting,
+    special,
+    trigonometry,
     views,
 )
 from ofjax.functions import shape as shapes
@@ -108,6 +120,11 @@ class Tensor(TensorBase):
         self.requires_grad_(state["requires_grad"])
         vars(self).update(state["attributes"])
 
+    def __copy__(self) -> Tensor:
+        result = object.__new__(type(self))
+        vars(result).update(self._attributes(), _storage=self._storage, _view=self._view)
+        return result.requires_grad_(self.requires_grad)
+
     def __deepcopy__(self, memo: dict) -> Tensor:
         if not self.is_leaf:
             raise RuntimeError("only a leaf tensor can be deep-copied: detach() it first")
@@ -126,7 +143,7 @@ class Tensor(TensorBase):
     def __iter__(self) -> Iterator[Tensor]:
         if not self._shape:
             raise TypeError("iteration over a 0-d tensor")
-        return (views.select(self, 0, index) for index in range(len(self)))
+        return (slicing.select(self, 0, index) for index in range(len(self)))
 
     def __contains__(self, element: Any) -> builtins.bool:
         return (self == element).any().item()
@@ -146,14 +163,16 @@ class Tensor(TensorBase):
     def __complex__(self) -> complex:
         return complex(self.item())
 
-    def __format__(self, specification: str) -> str:
-        return format(self.item() if self.ndim == 0 or specification else repr(self), specification)
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item() if self.ndim == 0 or format_spec else repr(self), format_spec)
 
     def __pos__(self) -> Tensor:
         return self
 
     __array__ = conversion.as_array
-    __bool__ = conversion.truth
+    __bool__ = conversion.is_nonzero
+    __dlpack__ = exchange.to_dlpack
+    __dlpack_device__ = exchange.dlpack_device
     __index__ = conversion.as_index
     __repr__ = printing.represent
     __getitem__ = indexing.getitem
@@ -191,6 +210,10 @@ class Tensor(TensorBase):
     __xor__ = _operator(logic.bitwise_xor)
     __rxor__ = _reflected(logic.bitwise_xor)
     __ixor__ = _operator(logic.bitwise_xor_)
+    __lshift__ = _operator(logic.bitwise_left_shift)
+    __rlshift__ = _reflected(logic.bitwise_left_shift)
+    __rshift__ = _operator(logic.bitwise_right_shift)
+    __rrshift__ = _reflected(logic.bitwise_right_shift)
     __matmul__ = _operator(linalg.matmul)
     __rmatmul__ = _reflected(linalg.matmul)
     __eq__ = _operator(logic.eq)  # type: ignore[assignment]
@@ -203,6 +226,23 @@ class Tensor(TensorBase):
     # What kind of tensor this is.
     is_local = True
     is_global = False
+    is_sparse = False
+    layout = Layout.strided
+
+    @property
+    def is_lazy(self) -> builtins.bool:
+        """Whether this is inside a Graph's build, where elements cannot be read."""
+        return context.capture is not None
+
+    @property
+    def is_eager(self) -> builtins.bool:
+        """Whether this is outside a Graph's build."""
+        return not self.is_lazy
+
+    @property
+    def is_cpu(self) -> builtins.bool:
+        """Whether the tensor lives on the CPU."""
+        return not self.is_cuda
 
     @property
     def is_cuda(self) -> builtins.bool:
@@ -275,19 +315,36 @@ class Tensor(TensorBase):
     int = _cast_to(dtypes.int32)
     long = _cast_to(dtypes.int64)
     short = _cast_to(dtypes.int16)
-    clone = tape_ops.clone
+    clone = conversion.clone
     type = conversion.type_
     cast = conversion.cast
     copy_ = conversion.copy_
     fill_ = conversion.fill_
+    is_nonzero = conversion.is_nonzero
     item = conversion.item
     numpy = conversion.numpy
     to = conversion.to
+    to_numpy = conversion.numpy
     tolist = conversion.tolist
     type_as = conversion.type_as
     zero_ = conversion.zero_
 
+    # Memory.
+    data_ptr = memory.data_ptr
+    get_device = memory.get_device
+    is_offloaded = memory.is_offloaded
+    is_pinned = memory.is_pinned
+    is_view = memory.is_view
+    load = memory.load
+    offload = memory.offload
+    pin_memory = memory.pin_memory
+    storage = memory.storage
+
     # New and random tensors.
+    def new(self, *args: Any, device: DeviceLike | None = None) -> Tensor:
+        """`Tensor(...)`, with this tensor's dtype, and its device by default."""
+        return construct(args, self.dtype, self.device if device is None else device)
+
     new_empty = creation.new_empty
     new_full = creation.new_full
     new_ones = creation.new_ones
@@ -295,39 +352,67 @@ class Tensor(TensorBase):
     new_zeros = creation.new_zeros
     bernoulli = random.bernoulli
     bernoulli_ = random.bernoulli_
+    exponential_ = random.exponential_
     multinomial = random.multinomial
+    random_ = random.random_
     normal_ = random.normal_
     uniform_ = random.uniform_
+    kaiming_normal_ = initializers.kaiming_normal_
+    kaiming_uniform_ = initializers.kaiming_uniform_
+    orthogonal_ = initializers.orthogonal_
+    trunc_normal_ = initializers.trunc_normal_
+    xavier_normal_ = initializers.xavier_normal_
+    xavier_uniform_ = initializers.xavier_uniform_
 
     # Views.
     T = property(views.reverse_dimensions)
-    chunk = views.chunk
+    mT = property(views.matrix_transpose)
     contiguous = views.contiguous
-    expand = views.expand
-    expand_as = views.expand_as
     flatten = views.flatten
     movedim = views.movedim
-    narrow = views.narrow
     permute = views.permute
+    ravel = views.ravel
     reshape = views.reshape
     reshape_as = views.reshape_as
-    select = views.select
-    split = views.split
     squeeze = views.squeeze
     swapaxes = views.swapaxes
     t = views.t
     transpose = views.transpose
-    unbind = views.unbind
     unflatten = views.unflatten
     unsqueeze = views.unsqueeze
     view = views.view
     view_as = views.view_as
+    moveaxis = views.movedim
+    swapdims = views.swapaxes
+    broadcast_to = broadcasting.broadcast_to
+    expand = broadcasting.expand
+    expand_as = broadcasting.expand_as
+    as_strided = slicing.as_strided
+    chunk = slicing.chunk
+    diagonal = slicing.diagonal
+    hsplit = slicing.hsplit
+    narrow = slicing.narrow
+    select = slicing.select
+    split = slicing.split
+    tensor_split = slicing.tensor_split
+    unbind = slicing.unbind
+    unfold = slicing.unfold
+    vsplit = slicing.vsplit
+    as_strided_ = restriding.as_strided_
+    contiguous_ = restriding.contiguous_
+    squeeze_ = restriding.squeeze_
+    t_ = restriding.t_
+    transpose_ = restriding.transpose_
+    unsqueeze_ = restriding.unsqueeze_
 
     # Rearranging, gathering and scattering.
+    diag = shapes.diag
+    diag_embed = shapes.diag_embed
     flip = shapes.flip
     repeat = shapes.repeat
     repeat_interleave = shapes.repeat_interleave
     roll = shapes.roll
+    rot90 = shapes.rot90
     tile = shapes.tile
     tril = shapes.tril
     tril_ = shapes.tril_
@@ -336,10 +421,24 @@ class Tensor(TensorBase):
     gather = gathering.gather
     index_select = gathering.index_select
     masked_select = gathering.masked_select
-    scatter = gathering.scatter
-    scatter_ = gathering.scatter_
-    scatter_add = gathering.scatter_add
-    scatter_add_ = gathering.scatter_add_
+    take = gathering.take
+    take_along_dim = gathering.take_along_dim
+    index_add = scattering.index_add
+    index_add_ = scattering.index_add_
+    index_copy = scattering.index_copy
+    index_copy_ = scattering.index_copy_
+    index_fill = scattering.index_fill
+    index_fill_ = scattering.index_fill_
+    masked_scatter = scattering.masked_scatter
+    masked_scatter_ = scattering.masked_scatter_
+    scatter = scattering.scatter
+    scatter_ = scattering.scatter_
+    scatter_add = scattering.scatter_add
+    scatter_add_ = scattering.scatter_add_
+    scatter_reduce = scattering.scatter_reduce
+    scatter_reduce_ = scattering.scatter_reduce_
+    index_put = indexing.index_put
+    index_put_ = indexing.index_put_
     nonzero = indexing.nonzero
 
     # Arithmetic.
@@ -359,15 +458,12 @@ class Tensor(TensorBase):
     clamp_max_ = pointwise.clamp_max_
     clamp_min = pointwise.clamp_min
     clamp_min_ = pointwise.clamp_min_
-    cos = pointwise.cos
-    cos_ = pointwise.cos_
+    copysign = pointwise.copysign
     div = pointwise.div
     div_ = pointwise.div_
-    erf = pointwise.erf
-    erf_ = pointwise.erf_
-    erfinv = pointwise.erfinv
-    erfinv_ = pointwise.erfinv_
     exp = pointwise.exp
+    exp2 = pointwise.exp2
+    exp2_ = pointwise.exp2_
     exp_ = pointwise.exp_
     expm1 = pointwise.expm1
     expm1_ = pointwise.expm1_
@@ -382,19 +478,28 @@ class Tensor(TensorBase):
     lerp = pointwise.lerp
     lerp_ = pointwise.lerp_
     log = pointwise.log
-    log_ = pointwise.log_
+    log10 = pointwise.log10
+    log10_ = pointwise.log10_
     log1p = pointwise.log1p
     log1p_ = pointwise.log1p_
     log2 = pointwise.log2
     log2_ = pointwise.log2_
+    log_ = pointwise.log_
+    logaddexp = pointwise.logaddexp
+    maximum = pointwise.maximum
+    minimum = pointwise.minimum
     mul = pointwise.mul
     mul_ = pointwise.mul_
+    nan_to_num = pointwise.nan_to_num
+    nan_to_num_ = pointwise.nan_to_num_
     neg = pointwise.neg
     neg_ = pointwise.neg_
     pow = pointwise.pow
     pow_ = pointwise.pow_
     reciprocal = pointwise.reciprocal
     reciprocal_ = pointwise.reciprocal_
+    remainder = pointwise.remainder
+    remainder_ = pointwise.remainder_
     round = pointwise.round
     round_ = pointwise.round_
     rsqrt = pointwise.rsqrt
@@ -403,8 +508,6 @@ class Tensor(TensorBase):
     sigmoid_ = pointwise.sigmoid_
     sign = pointwise.sign
     sign_ = pointwise.sign_
-    sin = pointwise.sin
-    sin_ = pointwise.sin_
     sqrt = pointwise.sqrt
     sqrt_ = pointwise.sqrt_
     square = pointwise.square
@@ -413,11 +516,64 @@ class Tensor(TensorBase):
     sub_ = pointwise.sub_
     tanh = pointwise.tanh
     tanh_ = pointwise.tanh_
-    maximum = pointwise.maximum
-    minimum = pointwise.minimum
+    trunc = pointwise.trunc
+    trunc_ = pointwise.trunc_
     clip = pointwise.clamp
     clip_ = pointwise.clamp_
+    divide = pointwise.div
+    multiply = pointwise.mul
     negative = pointwise.neg
+    subtract = pointwise.sub
+    true_divide = pointwise.div
+
+    # Trigonometric and special functions.
+    acos = trigonometry.acos
+    acos_ = trigonometry.acos_
+    acosh = trigonometry.acosh
+    acosh_ = trigonometry.acosh_
+    asin = trigonometry.asin
+    asin_ = trigonometry.asin_
+    asinh = trigonometry.asinh
+    asinh_ = trigonometry.asinh_
+    atan = trigonometry.atan
+    atan2 = trigonometry.atan2
+    atan2_ = trigonometry.atan2_
+    atan_ = trigonometry.atan_
+    atanh = trigonometry.atanh
+    atanh_ = trigonometry.atanh_
+    cos = trigonometry.cos
+    cos_ = trigonometry.cos_
+    cosh = trigonometry.cosh
+    cosh_ = trigonometry.cosh_
+    deg2rad = trigonometry.deg2rad
+    hypot = trigonometry.hypot
+    rad2deg = trigonometry.rad2deg
+    sin = trigonometry.sin
+    sin_ = trigonometry.sin_
+    sinh = trigonometry.sinh
+    sinh_ = trigonometry.sinh_
+    tan = trigonometry.tan
+    tan_ = trigonometry.tan_
+    arccos = trigonometry.acos
+    arccosh = trigonometry.acosh
+    arcsin = trigonometry.asin
+    arcsinh = trigonometry.asinh
+    arctan = trigonometry.atan
+    arctan2 = trigonometry.atan2
+    arctanh = trigonometry.atanh
+    digamma = special.digamma
+    erf = special.erf
+    erf_ = special.erf_
+    erfc = special.erfc
+    erfc_ = special.erfc_
+    erfinv = special.erfinv
+    erfinv_ = special.erfinv_
+    lgamma = special.lgamma
+    logit = special.logit
+    sinc = special.sinc
+    xlogy = special.xlogy
+
+    # Activations.
     gelu = activation.gelu
     log_softmax = activation.log_softmax
     mish = activation.mish
@@ -426,6 +582,8 @@ class Tensor(TensorBase):
     silu = activation.silu
     softmax = activation.softmax
     softplus = activation.softplus
+
+    # Linear algebra.
     addmm = linalg.addmm
     baddbmm = linalg.baddbmm
     bmm = linalg.bmm
@@ -448,47 +606,86 @@ class Tensor(TensorBase):
 
     allclose = logic.allclose
     bitwise_and = logic.bitwise_and
+    bitwise_and_ = logic.bitwise_and_
+    bitwise_left_shift = logic.bitwise_left_shift
     bitwise_not = logic.bitwise_not
+    bitwise_not_ = logic.bitwise_not_
     bitwise_or = logic.bitwise_or
+    bitwise_or_ = logic.bitwise_or_
+    bitwise_right_shift = logic.bitwise_right_shift
     bitwise_xor = logic.bitwise_xor
+    bitwise_xor_ = logic.bitwise_xor_
     eq = logic.eq
+    eq_ = logic.eq_
     equal = logic.equal
     ge = logic.ge
+    ge_ = logic.ge_
     gt = logic.gt
+    gt_ = logic.gt_
     isclose = logic.isclose
     isfinite = logic.isfinite
     isinf = logic.isinf
     isnan = logic.isnan
     le = logic.le
+    le_ = logic.le_
     logical_and = logic.logical_and
+    logical_and_ = logic.logical_and_
     logical_not = logic.logical_not
+    logical_not_ = logic.logical_not_
     logical_or = logic.logical_or
+    logical_or_ = logic.logical_or_
     logical_xor = logic.logical_xor
+    logical_xor_ = logic.logical_xor_
     lt = logic.lt
+    lt_ = logic.lt_
     masked_fill = logic.masked_fill
     masked_fill_ = logic.masked_fill_
     ne = logic.ne
+    ne_ = logic.ne_
+    greater = logic.gt
+    greater_equal = logic.ge
+    less = logic.lt
+    less_equal = logic.le
+    not_equal = logic.ne
 
-    # Reductions and sorting.
+    # Reductions, sorting and searching.
     all = reduction.all
     amax = reduction.amax
     amin = reduction.amin
     any = reduction.any
     argmax = reduction.argmax
     argmin = reduction.argmin
-    cumsum = reduction.cumsum
+    count_nonzero = reduction.count_nonzero
     logsumexp = reduction.logsumexp
     max = reduction.max
     mean = reduction.mean
     min = reduction.min
+    nanmean = reduction.nanmean
+    nansum = reduction.nansum
     norm = reduction.norm
     prod = reduction.prod
     std = reduction.std
     sum = reduction.sum
     var = reduction.var
+    cummax = cumulative.cummax
+    cummin = cumulative.cummin
+    cumprod = cumulative.cumprod
+    cumsum = cumulative.cumsum
+    cumsum_ = cumulative.cumsum_
+    diff = cumulative.diff
+    logcumsumexp = cumulative.logcumsumexp
     argsort = sorting.argsort
+    kthvalue = sorting.kthvalue
+    median = sorting.median
+    mode = sorting.mode
+    quantile = sorting.quantile
     sort = sorting.sort
     topk = sorting.topk
+    argwhere = searching.argwhere
+    bincount = searching.bincount
+    histc = searching.histc
+    unique = searching.unique
+    unique_consecutive = searching.unique_consecutive
 
 
 TensorBase.tensor_class = Tensor
@@ -499,8 +696,14 @@ def is_tensor(obj: Any) -> builtins.bool:
     return isinstance(obj, Tensor)
 
 
-is_complex = Tensor.is_complex
-is_floating_point = Tensor.is_floating_point
+def is_floating_point(input: Tensor) -> builtins.bool:
+    """Whether the tensor's dtype is a floating-point one."""
+    return input.is_floating_point()
+
+
+def is_complex(input: Tensor) -> builtins.bool:
+    """Whether the tensor's dtype is a complex one."""
+    return input.is_complex()
 
 
 class TypedTensor:

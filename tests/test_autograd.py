@@ -286,3 +286,48 @@ def test_a_function_that_returns_the_wrong_gradients(grads, message):
 
     with pytest.raises(RuntimeError, match=message):
         Bad.apply(leaf(1, 2)).sum().backward()
+
+
+def test_saved_tensors_pass_through_the_hooks(executor):
+    class Square(flow.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x * x
+
+        @staticmethod
+        def backward(ctx, grad):
+            return 2 * ctx.saved_tensors[0] * grad
+
+    def gradients():
+        y = Square.apply(flow.nn.functional.conv1d(x, weight).relu())
+        return [grad.tolist() for grad in flow.autograd.grad(y.sum(), [x, weight])]
+
+    x, weight = flow.rand(1, 2, 3, requires_grad=True), flow.rand(2, 2, 2, requires_grad=True)
+    shelf, expected = [], gradients()
+
+    def pack(tensor):
+        shelf.append(tensor.tolist())
+        return len(shelf) - 1
+
+    with flow.autograd.graph.saved_tensors_hooks(pack, lambda place: flow.tensor(shelf[place])):
+        found = gradients()
+    assert shelf[:2] == [x.tolist(), weight.tolist()]
+    for got, want in zip(found, expected):
+        assert_close(got, want)
+    with (
+        flow.autograd.graph.saved_tensors_hooks(pack, lambda _: flow.ones(9)),
+        pytest.raises(RuntimeError, match=r"unpack hook.*float32\[9\]"),
+    ):
+        gradients()
+
+
+def test_a_batch_of_gradients():
+    x = flow.tensor([1.0, 2.0], requires_grad=True)
+    (jacobian,) = flow.autograd.grad(x * x, x, flow.eye(2), is_grads_batched=True)
+    assert jacobian.tolist() == [[2, 0], [0, 4]]
+
+
+def test_a_complex_output_needs_a_gradient():
+    with pytest.raises(RuntimeError, match="only for real outputs"):
+        (flow.ones((), requires_grad=True) * 1j).backward()

@@ -74,3 +74,11 @@ def test_a_step_does_not_wait_for_its_check_and_the_next_read_raises(cuda):
     with pytest.raises(IndexError, match="out of range for 3 classes"):
         loss.item()
     assert state_of(model) == before
+
+
+def test_an_offloaded_tensor_keeps_its_elements(cuda):
+    x = flow.ones(2, device="cuda") * 2
+    x.offload()
+    assert (x.is_offloaded(), (x + 1).tolist(), x.get_device()) == (True, [3, 3], 0)
+    x.load()
+    assert (x.is_offloaded(), x.tolist(), x.is_cuda) == (False, [2, 2], True)

@@ -25,6 +25,10 @@ def convolve(x, filters):
     return lax.conv_general_dilated(x, filters, (2, 1), [(1, 2), (-1, 1)], (1, 2), (2, 1), None, 2)
 
 
+def recur(x, y):
+    return lax.scan(lambda h, row: (jnp.tanh(h * y[0] + row), h.sum()), y[1], x, reverse=True)
+
+
 UNARY = [lax.abs, lax.ceil, lax.cos, lax.erf, lax.erfc, lax.exp, lax.expm1, lax.floor, lax.log]
 UNARY += [lax.is_finite, lax.log1p, lax.logistic, lax.neg, lax.rsqrt, lax.sign, lax.sin, lax.sqrt]
 UNARY += [lax.square, lax.tanh, lax.erf_inv, lax.round, jnp.round, lax.stop_gradient, jnp.copy]
@@ -51,14 +55,14 @@ SAMPLES = [
     *[(lambda x: lax.shift_right_logical(x, x.dtype.type(3)), x) for x in (INTS, BITS)],
     *[(lambda x, d=d: x.astype(d), ODD) for d in ("i8", "i4", "u1", bool, "f2", jnp.bfloat16)],
     (lambda x: x.astype("u1"), INTS),
-    (lambda x: lax.bitcast_convert_type(x, "i4"), X),
+    (lambda x: (x.view("i4"), x.view("u1"), x.view("i8")), X),
     *[(f, x) for f in (lax.lgamma, lax.digamma) for x in (X.astype("f8"), ODD[3:8])],
     (lambda x: (x << 3, x >> 1), INTS),
     (lax.atan2, X, Y),
     (lambda x, y: lax.complex(x, y).real, X, np.full_like(X, np.inf)),
     (lambda z: (z.real, z.conj().imag, abs(z * z / (z + 1)), jnp.exp(z).imag), X + 1j * Y),
     (lambda x: (lax.cummax(x, 0), lax.cummin(x, 1), lax.cumprod(x, 1)), X),
-    (lambda x, i: (x.at[i].max(x[:3]), x.at[i].min(x[:3]), x.at[i].mul(x[:3])), CUBE, ROWS),
+    (lambda x, i: (x.at[i].max(x[:3]), x.at[i].min(x[:3])), CUBE, ROWS),
     (lax.pow, X, np.round(Y)),
     (lambda x: (x**3, x**-2, x**0), X),
     (lambda x, y: lax.clamp(np.float32(0), x, y), X, Y),
@@ -74,6 +78,8 @@ SAMPLES = [
     *[(lambda x: (jnp.sort(x), jnp.argsort(x, 0, descending=True)), x) for x in (X, ODD, INTS)],
     (lambda a, b: jnp.einsum("abc,adc->dab", a, b), CUBE, CUBE[:, :2]),
     (lambda a, b: a.T @ b, LONG, LONG),
+    (recur, X, Y),
+    (jax.grad(lambda x, y: recur(x, y)[1].sum(), (0, 1)), X, Y),
     (convolve, IMAGE, FILTERS),
     (jax.grad(lambda x, filters: jnp.sin(convolve(x, filters)).sum(), (0, 1)), IMAGE, FILTERS),
     (

@@ -219,3 +219,37 @@ def test_print_options():
         assert repr(flow.tensor([0.26])) == "tensor([0.3], dtype=oneflow.float32)"
     finally:
         flow.set_printoptions(profile="default")
+
+
+def test_the_default_dtype_is_that_of_new_floats():
+    flow.set_default_tensor_type(flow.DoubleTensor)
+    try:
+        made = [flow.tensor([1.0]), flow.Tensor(1), flow.rand(1), flow.nn.Linear(1, 1).bias]
+        assert {tensor.dtype for tensor in made} == {flow.get_default_dtype()} == {flow.float64}
+        assert flow.tensor(1j).dtype is flow.complex128
+    finally:
+        flow.set_default_dtype(flow.float32)
+    with pytest.raises(TypeError, match="int64"):
+        flow.set_default_dtype(flow.int64)
+
+
+def test_named_results_print_as_in_oneflow():
+    assert repr(flow.tensor([1, 3]).max(0)).splitlines() == [
+        "oneflow.return_types.max(",
+        "values=tensor(3, dtype=oneflow.int64),",
+        "indices=tensor(1, dtype=oneflow.int64))",
+    ]
+
+
+def test_assert_close():
+    x = flow.tensor([1.0, 2.0])
+    flow.testing.assert_close({"a": [x + 1e-6, 3]}, {"a": [x, 3]})
+    flow.testing.assert_close(x.double(), x.numpy(), check_dtype=False)
+    for actual, expected, message in [
+        ([x.double()], [x], "in item 0, the dtype"),
+        (x[None], x, "the shape"),
+        ({"a": x}, {"b": x}, "the items"),
+        (2**60, 2**60 + 1, "1 of 1"),
+    ]:
+        with pytest.raises(AssertionError, match=message):
+            flow.testing.assert_close(actual, expected)

@@ -1,5 +1,6 @@
 """Reverse-mode differentiation."""
 
+from ofjax.autograd import graph
 from ofjax.autograd.function import Function, FunctionCtx
 from ofjax.core.grad_mode import (
     enable_grad,

@@ -134,14 +134,7 @@ def _add_to_grad(tensor: Tensor, grad: Tensor) -> None:
 
 
 def clone(input: Tensor) -> Tensor:
-    """A copy that shares no memory with the input, and passes gradients on to it.
-
-    It costs nothing: values never change, so the two hold the same one until either is written.
-
-    >>> x = flow.zeros(2)
-    >>> x.clone().add_(1).tolist(), x.tolist()
-    ([1.0, 1.0], [0.0, 0.0])
-    """
+    """A copy on the tape. It costs nothing: both hold one value until either is written."""
     require_tensors(input)
     edge = edge_of(input) if context.grad_enabled else None
     return wrap(value_of(input), edge and (ViewNode(edge, input._shape, geometry(input)), 0))

@@ -12,6 +12,7 @@ from ofjax.engine.value import CPU
 
 if TYPE_CHECKING:
     from ofjax.core.capture import Capture
+    from ofjax.core.packing import Hooks
 
 
 class Context(threading.local):
@@ -20,6 +21,7 @@ class Context(threading.local):
     Attributes:
         queue: The open queue, or the last one if it has been flushed.
         executor: How new queues want to be run, if they have a wish.
+        packing: The user's hooks for what the tape saves, if any.
         capture: The function being recorded for a Graph, if any.
         after_backward: Whether a backward pass has ended since the last cut.
         host_bytes: The data that has come from the host since the last cut.
@@ -30,6 +32,7 @@ class Context(threading.local):
         self.grad_enabled = True
         self.queue = Queue(CPU)
         self.executor: Executor | None = None
+        self.packing: Hooks | None = None
         self.capture: Capture | None = None
         self.after_backward = False
         self.host_bytes = 0

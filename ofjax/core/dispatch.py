@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ofjax.core.context import context
+from ofjax.core.packing import packed
 from ofjax.core.plan import plan_for
 from ofjax.core.recorder import before_read, cut_if_due, host_value, record
 from ofjax.core.tape import Edge, OpNode
@@ -65,6 +66,8 @@ def apply(
     results = list(map(wrap, outputs[: len(plan.results)]))
     if is_taped:
         node = OpNode(plan, list(edges.values()), values, outputs)
+        if context.packing is not None:
+            node.saved = list(map(packed, values)), None
         for position in plan.differentiable:
             results[position]._edge = node, position
     return results

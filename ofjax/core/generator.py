@@ -35,6 +35,9 @@ class Generator:
         self.device = Device("cpu" if device is None or device == "auto" else device)
         self.seed()
 
+    def __repr__(self) -> str:
+        return f"<oneflow._oneflow_internal.Generator object at {id(self):#x}>"
+
     def manual_seed(self, seed: int) -> Generator:
         """Start the stream of this seed."""
         self._seed, self._draws = operator.index(seed) % 2**64, 0

@@ -13,7 +13,7 @@ from ofjax.core.context import context
 from ofjax.core.dispatch import dispatch, read, run, take_on_host, value_of
 from ofjax.core.promotion import category
 from ofjax.core.storage import Storage
-from ofjax.core.tensor_base import edge_of, is_leaf, origin_of, set_edge, wrap
+from ofjax.core.tensor_base import base_of, edge_of, is_leaf, origin_of, set_edge, wrap
 from ofjax.engine.queue import LOCK
 from ofjax.engine.value import Value
 from ofjax_ops import pointwise, views
@@ -66,17 +66,17 @@ def write(tensor: Tensor, new: Value) -> None:
 
 def is_trained(tensor: Tensor) -> bool:
     """Whether this is a leaf that requires grad, or a view of one."""
-    origin = origin_of(tensor)
-    base = tensor if origin is None else origin.base
+    base = base_of(tensor)
     return base._edge is not None and is_leaf(base)
 
 
-def assign(target: Tensor, source: Tensor) -> Tensor:
+def assign(target: Tensor, source: Tensor, *, is_constant: bool = False) -> Tensor:
     """Give `target` the elements and the history of `source`, a new tensor like it.
 
-    A write through a view is recorded on the view's base.
+    A write through a view is recorded on the view's base. Only a source that `is_constant`, one
+    number everywhere, can be written to a view whose elements overlap.
     """
-    if target._view is not None and target._view.overlaps:
+    if target._view is not None and target._view.overlaps and not is_constant:
         raise RuntimeError(
             f"cannot write to a tensor of shape {target._shape} and strides {target._view.strides}"
             ": several of its elements are one in memory, as after expand(). clone() it first."
@@ -89,8 +89,7 @@ def assign(target: Tensor, source: Tensor) -> Tensor:
     if not context.grad_enabled or not (edge_of(target) or source._edge):
         write(target, value_of(source))
         return target
-    origin = origin_of(target)
-    base = target if origin is None else origin.base
+    origin, base = origin_of(target), base_of(target)
     if is_trained(target):
         raise RuntimeError(
             f"a {'view of a ' if origin else ''}leaf Tensor that requires grad is being used in an "
@@ -129,10 +128,15 @@ def overwrite_if(inplace: bool, target: Tensor, result: Tensor) -> Tensor:
 def inplace(function: F) -> F:
     """The form of an op that writes its result over its first argument."""
 
-    @functools.wraps(function)
     def in_place(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return overwrite(input, function(input, *args, **kwargs))
 
+    return as_in_place_form(function, in_place)
+
+
+def as_in_place_form(function: F, in_place: Callable[..., Any]) -> F:
+    """Give `in_place` the signature of `function`, and a name and a docstring to match."""
+    functools.update_wrapper(in_place, function)
     in_place.__name__ = in_place.__qualname__ = f"{function.__name__}_"
     in_place.__doc__ = f"`{function.__name__}`, in place."
     return cast(F, in_place)

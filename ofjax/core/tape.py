@@ -55,7 +55,7 @@ Edge = tuple[Node, int]
 class OpNode(Node):
     """A dispatched op, with an edge for each operand that its plan wants a gradient for.
 
-    `saved` is its operands and its residuals, until it is released.
+    `saved` is its operands and its residuals, until it is released. Packed operands have none.
     """
 
     __slots__ = ("plan", "saved")
@@ -70,7 +70,7 @@ class OpNode(Node):
         super().__init__(edges, plan.results)
         self.plan = plan
         residuals = list(map([*operands, *outputs].__getitem__, plan.residuals))
-        self.saved: tuple[list, list] | None = operands, residuals
+        self.saved: tuple[list, list | None] | None = operands, residuals
 
     def name(self) -> str:
         return f"{self.plan.kernel.name}_backward"

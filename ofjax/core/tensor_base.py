@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from ofjax.core import dtype as dtypes
@@ -128,10 +128,16 @@ def make_view(parent: Tensor, view: View) -> Tensor:
     if edge is not None and not context.grad_enabled:
         is_off_tape = not is_leaf(parent._origin.base if parent._origin else parent)
         parent, edge = alias(parent._storage, parent._view), None
-    if (origin := parent._origin) is None:
+    if (origin := origin_of(parent)) is None:
         tensor._origin = Origin(parent, view, parent._view, edge, is_off_tape)
     else:
-        tensor._origin = replace(origin, view=view.after(origin.view))
+        tensor._origin = Origin(
+            origin.base,
+            view.after(origin.view),
+            origin.base_view,
+            origin.base_edge,
+            origin.is_off_tape,
+        )
     if edge is not None:
         tensor._edge = ViewNode(edge, parent._shape, view), 0
     return tensor
@@ -142,9 +148,17 @@ def origin_of(tensor: TensorBase) -> Origin | None:
     origin = tensor._origin
     if origin is not None:
         base = origin.base
+        if base._view is not origin.base_view and base._origin is not None:
+            base = origin.base = base._origin.base  # The base was reshaped in place.
         if base._storage is not tensor._storage or base._view is not origin.base_view:
             tensor._origin = None
     return tensor._origin
+
+
+def base_of(tensor: Tensor) -> Tensor:
+    """The tensor on which a write to this one is recorded."""
+    origin = origin_of(tensor)
+    return tensor if origin is None else origin.base
 
 
 def edge_of(tensor: TensorBase) -> Edge | None:

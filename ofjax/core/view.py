@@ -38,8 +38,8 @@ class View(NamedTuple):
 
     @property
     def overlaps(self) -> bool:
-        """Whether several elements are one in memory, as after `expand`."""
-        return any(size > 1 and not stride for size, stride in zip(self.shape, self.strides))
+        """Whether several elements may be one in memory, as after `expand` or `unfold`."""
+        return _overlaps(self.shape, self.strides)
 
     def _then(
         self, step: Step, shape: Shape, strides: Shape, skipped: int = 0, *start: int | Value
@@ -84,6 +84,21 @@ class View(NamedTuple):
         step = ("slice", axis, length, stride)
         return self._then(step, shape, strides, start * self.strides[axis], start)
 
+    def diagonal(self) -> View:
+        """The main diagonal of the last two axes, which are equally long."""
+        strides = (*self.strides[:-2], sum(self.strides[-2:]))
+        return self._then(("diagonal",), self.shape[:-1], strides)
+
+    def unfold(self, axis: int, size: int, stride: int) -> View:
+        count = (self.shape[axis] - size) // stride + 1
+        shape = (*_spliced(self.shape, axis, axis + 1, count), size)
+        strides = _spliced(self.strides, axis, axis + 1, stride * self.strides[axis])
+        return self._then(("unfold", axis, size, stride), shape, (*strides, self.strides[axis]))
+
+    def restride(self, shape: Shape, strides: Shape, skipped: int) -> View:
+        """Any geometry within a contiguous view."""
+        return self._then(("strided", shape, strides, skipped), shape, strides, skipped)
+
     def after(self, earlier: View | None) -> View:
         """This view, with the steps that led to its starting point in front.
 
@@ -111,6 +126,16 @@ def _spliced(items: Shape, start: int, stop: int, *new: int) -> Shape:
 
 def _picked(items: Shape, positions: Shape | list[int]) -> Shape:
     return tuple([items[position] for position in positions])
+
+
+@lru_cache(maxsize=1024)
+def _overlaps(shape: Shape, strides: Shape) -> bool:
+    reach = 0
+    for stride, size in sorted(zip(map(abs, strides), shape)):
+        if size > 1 and stride <= reach:
+            return 0 not in shape
+        reach += stride * (size - 1)
+    return False
 
 
 @lru_cache(maxsize=1024)

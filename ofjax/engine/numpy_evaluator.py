@@ -14,7 +14,12 @@ from jax.extend.core import Literal
 from ofjax.engine.numpy_primitives import ARITHMETIC, COPYING, VIEWS
 
 # Primitives that only wrap another jaxpr, and the parameter that holds it.
-_CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
+_CALLS = {
+    "jit": "jaxpr",
+    "closed_call": "call_jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr",
+}
 _HALF_DTYPES = (np.dtype(np.float16), np.dtype(jnp.bfloat16))
 
 _MICROSECONDS_PER_PRIMITIVE = 3.0
@@ -42,12 +47,15 @@ class NumpyFunction:
 
         self.missing: set[str] = set()
         self._steps: list[tuple[Callable, list[int], list[tuple[int, np.dtype]], set[int]]] = []
-        self._elements = 0
+        self._elements, self._loop_cost = 0, 0.0
         needed = set(self._results)
         for equation, sources, targets in reversed(instructions):
             if needed.isdisjoint(targets):
                 continue
             rule = _rule_for(equation)
+            if isinstance(rule, _Scan):
+                self.missing |= rule.body.missing
+                self._loop_cost += rule.length * rule.body.cost()
             if rule is None:
                 self.missing.add(equation.primitive.name)
             else:
@@ -67,7 +75,8 @@ class NumpyFunction:
     def cost(self, repeats: int = 1) -> float:
         """Estimated microseconds, with every array `repeats` times as large as when traced."""
         elements = repeats * self._elements
-        return len(self) * _MICROSECONDS_PER_PRIMITIVE + elements * _MICROSECONDS_PER_ELEMENT
+        overhead = len(self) * _MICROSECONDS_PER_PRIMITIVE
+        return overhead + elements * _MICROSECONDS_PER_ELEMENT + self._loop_cost
 
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         registers = self._registers.copy()
@@ -114,8 +123,38 @@ class NumpyFunction:
         return [locate(atom) for atom in jaxpr.outvars]
 
 
+class _Scan:
+    """The rule for `lax.scan`, whose body is a function of its own."""
+
+    def __init__(self, equation: Any) -> None:
+        parameters = equation.params
+        self.body, self.length = NumpyFunction(parameters["jaxpr"]), parameters["length"]
+        self._order = range(self.length)[:: -1 if parameters["reverse"] else 1]
+        # What has no more axes outside the body than inside it is not scanned over, or stacked.
+        inner = parameters["jaxpr"]
+        self._whole_inputs = sum(
+            a.aval.ndim == b.ndim for a, b in zip(equation.invars, inner.in_avals)
+        )
+        results = zip((var.aval for var in equation.outvars), inner.out_avals)
+        self._stacked = [outer for outer, each in results if outer.ndim > each.ndim]
+        self._carried = len(equation.outvars) - len(self._stacked)
+
+    def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        first = self._whole_inputs - self._carried
+        carry, sequences = list(arrays[first : self._whole_inputs]), arrays[self._whole_inputs :]
+        stacks = [np.empty(stacked.shape, stacked.dtype) for stacked in self._stacked]
+        for step in self._order:
+            results = self.body(*arrays[:first], *carry, *[each[step, ...] for each in sequences])
+            carry = results[: self._carried]
+            for stack, result in zip(stacks, results[self._carried :]):
+                stack[step] = result
+        return carry + stacks
+
+
 def _rule_for(equation: Any) -> Callable | None:
     name = equation.primitive.name
+    if name == "scan":
+        return _Scan(equation)
     rule = VIEWS.get(name) or COPYING.get(name) or ARITHMETIC.get(name)
     if rule is None:
         return None

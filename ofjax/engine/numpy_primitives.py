@@ -70,6 +70,13 @@ def _convert(x: Array, *, new_dtype: np.dtype, **_: Any) -> Array:
     return x.astype(new_dtype, copy=False)
 
 
+def _bitcast(x: Array, *, new_dtype: np.dtype) -> Array:
+    """A narrower dtype adds a last axis, and a wider one uses it up."""
+    width = np.dtype(new_dtype).itemsize
+    rows = np.ascontiguousarray(x if width > x.itemsize else x[..., None]).view(new_dtype)
+    return rows if width < x.itemsize else rows[..., 0]
+
+
 def _complex(real: Array, imaginary: Array) -> Array:
     # Not `real + 1j * imaginary`, in which an infinite part makes the other NaN.
     parts = np.stack(np.broadcast_arrays(real, imaginary), -1)
@@ -197,7 +204,7 @@ VIEWS: dict[str, Callable] = {
 }
 
 COPYING: dict[str, Callable] = {
-    "bitcast_convert_type": lambda x, *, new_dtype: x.view(new_dtype),
+    "bitcast_convert_type": _bitcast,
     "concatenate": lambda *parts, dimension: np.concatenate(parts, dimension),
     "convert_element_type": _convert,
     "dynamic_update_slice": numpy_indexing.dynamic_update_slice,
@@ -278,7 +285,6 @@ ARITHMETIC: dict[str, Callable] = {
     "scatter-add": partial(numpy_indexing.scatter, np.add),
     "scatter-max": partial(numpy_indexing.scatter, np.maximum),
     "scatter-min": partial(numpy_indexing.scatter, np.minimum),
-    "scatter-mul": partial(numpy_indexing.scatter, np.multiply),
     "shift_left": np.left_shift,
     "shift_right_arithmetic": np.right_shift,
     "shift_right_logical": _shift_right_logical,

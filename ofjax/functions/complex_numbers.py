@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ofjax.core import dtype as dtypes
 from ofjax.core.dispatch import dispatch
 from ofjax.core.tensor_base import require_tensors
+from ofjax.functions.keywords import keywords
 from ofjax.functions.shape import stack
 from ofjax_ops import complex_numbers as ops
 
@@ -14,12 +15,14 @@ if TYPE_CHECKING:
     from ofjax._tensor import Tensor
 
 
+@keywords()
 def real(input: Tensor) -> Tensor:
     """The real part. A real tensor is returned as it is."""
     require_tensors(input)
     return dispatch(ops.real, input) if input.is_complex() else input
 
 
+@keywords()
 def imag(input: Tensor) -> Tensor:
     """The imaginary part of a complex tensor."""
     require_tensors(input)
@@ -28,17 +31,20 @@ def imag(input: Tensor) -> Tensor:
     return dispatch(ops.imag, input)
 
 
+@keywords()
 def conj(input: Tensor) -> Tensor:
     """The complex conjugate. A real tensor is returned as it is."""
     require_tensors(input)
     return dispatch(ops.conj, input) if input.is_complex() else input
 
 
+@keywords()
 def angle(input: Tensor) -> Tensor:
     """The angle to the positive real axis, in radians."""
     return dispatch(ops.angle, input)
 
 
+@keywords()
 def complex(real: Tensor, imag: Tensor) -> Tensor:
     """`real + imag * 1j`, for two float32 or two float64 tensors.
 
@@ -53,17 +59,20 @@ def complex(real: Tensor, imag: Tensor) -> Tensor:
     return dispatch(ops.complex, real, imag)
 
 
+@keywords()
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """The complex numbers with these magnitudes and angles."""
     require_tensors(abs, angle)
     return complex(abs * angle.cos(), abs * angle.sin())
 
 
+@keywords()
 def view_as_real(input: Tensor) -> Tensor:
     """The real and imaginary parts, along a new last dimension."""
     return stack([real(input), imag(input)], -1)
 
 
+@keywords()
 def view_as_complex(input: Tensor) -> Tensor:
     """The inverse of `view_as_real`."""
     require_tensors(input)

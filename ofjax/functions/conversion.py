@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ofjax.core import backward
 from ofjax.core import dtype as dtypes
-from ofjax.core.backward import clone
 from ofjax.core.context import context
 from ofjax.core.device import Device, DeviceLike, place_of
 from ofjax.core.dispatch import dispatch, read, take_on_host
@@ -18,6 +18,7 @@ from ofjax.core.recorder import host_value
 from ofjax.core.size import expands_to
 from ofjax.core.tensor_base import TensorBase, edge_of, require_tensors, wrap
 from ofjax.engine.value import CPU, Number
+from ofjax.functions.keywords import keywords
 from ofjax_ops import pointwise
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ def parse_destination(
     return dtype, device
 
 
+@keywords("memory_format")
 def to(
     input: Tensor,
     *destination: Tensor | DType | DeviceLike | None,
@@ -61,9 +63,21 @@ def to(
     return dispatch(pointwise.cast, input, dtype=dtype.numpy, place=place)
 
 
+@keywords("pin_memory")
 def cast(x: Tensor, dtype: DType) -> Tensor:
     """The tensor with another dtype."""
     return to(x, dtype=dtype)
+
+
+@keywords("memory_format")
+def clone(input: Tensor) -> Tensor:
+    """A copy that shares no memory with the input, and passes gradients on to it.
+
+    >>> x = flow.zeros(2)
+    >>> x.clone().add_(1).tolist(), x.tolist()
+    ([1.0, 1.0], [0.0, 0.0])
+    """
+    return backward.clone(input)
 
 
 def type_as(input: Tensor, other: Tensor) -> Tensor:
@@ -84,6 +98,7 @@ def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     return to(input, dtype=getattr(dtype, "dtype", dtype))
 
 
+@keywords(other="src")
 def copy_(input: Tensor, src: Tensor | np.ndarray | Number, non_blocking: bool = False) -> Tensor:
     """Overwrite the elements with those of `src`, broadcast and converted as needed.
 
@@ -105,7 +120,8 @@ def set_elements(input: Tensor, src: Tensor | Number) -> Tensor:
     is_taped = context.grad_enabled and edge_of(input) is not None
     if isinstance(src, TensorBase) and src._spec is input._spec and not is_taped:
         return assign(input, clone(src))
-    return assign(input, dispatch(pointwise.overwrite, input, src, place=input._place))
+    filled = dispatch(pointwise.overwrite, input, src, place=input._place)
+    return assign(input, filled, is_constant=not isinstance(src, TensorBase))
 
 
 def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
@@ -120,11 +136,12 @@ def zero_(input: Tensor) -> Tensor:
     return set_elements(input, 0)
 
 
-def numpy(input: Tensor) -> np.ndarray:
+def numpy(input: Tensor, dtype: Any = None) -> np.ndarray:
     """The elements as a NumPy array. On the CPU, the two share memory.
 
     While the array lives, each op on the tensor copies it and each write waits for its result, so
-    call `.copy()` on an array that you keep. bfloat16 gives a float32 copy.
+    call `.copy()` on an array that you keep. A NumPy `dtype` gives a copy, and so does
+    bfloat16, as float32.
 
     >>> x = flow.zeros(2)
     >>> x.numpy()[0] = 3
@@ -132,6 +149,8 @@ def numpy(input: Tensor) -> np.ndarray:
     [3.0, 0.0]
     """
     elements = read(input)
+    if dtype is not None:
+        return elements.astype(dtype)
     if input.dtype is dtypes.bfloat16:
         return elements.astype(np.float32)
     if input._place != CPU or context.capture is not None:
@@ -163,8 +182,9 @@ def item(input: Tensor) -> Any:
     return read(input).item()
 
 
-def truth(input: Tensor) -> bool:
+def is_nonzero(input: Tensor) -> bool:
     """Whether the only element is not zero."""
+    require_tensors(input)
     if any(size != 1 for size in input._shape):
         raise RuntimeError(
             f"bool value of Tensor of shape {input._shape} is ambiguous: use .any() or .all()"

@@ -21,6 +21,7 @@ from ofjax.core.view import View
 from ofjax.engine.value import CPU, Number, Place, Scalar
 from ofjax.functions.conversion import to
 from ofjax.functions.gradients import requires_grad_
+from ofjax.functions.keywords import factory_keywords, keywords
 from ofjax_ops import shape as ops
 
 if TYPE_CHECKING:
@@ -91,6 +92,7 @@ def _without_tensors(data: Any) -> Any:
     return data
 
 
+@keywords(obj="ndarray")
 def from_numpy(ndarray: np.ndarray) -> Tensor:
     """A tensor that shares memory with the array: a write to either shows in the other.
 
@@ -110,6 +112,15 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
     return alias(Storage(Shared(array)), None if array.flags.c_contiguous else view)
 
 
+def frombuffer(
+    buffer: Any, dtype: DType, count: int = -1, offset: int = 0, requires_grad: bool = False
+) -> Tensor:
+    """A vector that shares memory with an object such as a `bytearray`."""
+    return requires_grad_(
+        from_numpy(np.frombuffer(buffer, dtype.numpy, count, offset)), requires_grad
+    )
+
+
 def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
     """`data` as a tensor, without a copy if it is a tensor or an array that already fits."""
     if isinstance(data, np.ndarray) and (dtype is None or data.dtype == getattr(dtype, "numpy", 0)):
@@ -119,6 +130,7 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None =
     return tensor(data, dtype, device)
 
 
+@factory_keywords
 def full(
     size: SizeLike,
     fill_value: Number | Tensor,
@@ -145,6 +157,7 @@ def full(
     return requires_grad_(result, requires_grad)
 
 
+@factory_keywords
 def zeros(
     *sizes: SizeLike,
     size: SizeLike | None = None,
@@ -152,10 +165,11 @@ def zeros(
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """A tensor of zeros, float32 by default. The sizes come one by one, or in a sequence."""
+    """A tensor of zeros, in the default dtype. The sizes come one by one, or in a sequence."""
     return full(shape_argument(sizes, size), 0.0, dtype, device, requires_grad=requires_grad)
 
 
+@factory_keywords
 def ones(
     *sizes: SizeLike,
     size: SizeLike | None = None,
@@ -163,13 +177,21 @@ def ones(
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """A tensor of ones, float32 by default. The sizes come one by one, or in a sequence."""
+    """A tensor of ones, in the default dtype. The sizes come one by one, or in a sequence."""
     return full(shape_argument(sizes, size), 1.0, dtype, device, requires_grad=requires_grad)
 
 
-def empty(*sizes: SizeLike, pin_memory: bool = False, **options: Any) -> Tensor:
+def empty(*sizes: SizeLike, **options: Any) -> Tensor:
     """A tensor to be filled later. It takes the options of `zeros`, and holds zeros until then."""
     return zeros(*sizes, **options)
+
+
+def empty_strided(size: SizeLike, stride: SizeLike, **options: Any) -> Tensor:
+    """`empty`, with these strides."""
+    shape, strides = new_shape((size,)), new_shape((stride,))
+    span = 0 if 0 in shape else 1 + sum((length - 1) * step for length, step in zip(shape, strides))
+    requires_grad = options.pop("requires_grad", False)
+    return requires_grad_(empty(span, **options).as_strided(shape, strides).detach(), requires_grad)
 
 
 def shape_argument(sizes: Sequence[SizeLike], size: SizeLike | None) -> tuple[int, ...]:
@@ -185,6 +207,7 @@ def like(input: Tensor, dtype: DType | None, device: DeviceLike | None) -> dict[
     return {"dtype": dtype or input.dtype, "device": input.device if device is None else device}
 
 
+@factory_keywords
 def new_full(
     input: Tensor,
     size: SizeLike,
@@ -198,18 +221,25 @@ def new_full(
     return full(size, fill_value, **like(input, dtype, device), requires_grad=requires_grad)
 
 
+def _shape_or_own(
+    input: Tensor, sizes: Sequence[SizeLike], size: SizeLike | None
+) -> tuple[int, ...]:
+    require_tensors(input)
+    return input._shape if size is None and not sizes else shape_argument(sizes, size)
+
+
 def new_zeros(
     input: Tensor, *sizes: SizeLike, size: SizeLike | None = None, **options: Any
 ) -> Tensor:
-    """`zeros`, with the input's dtype and device by default."""
-    return new_full(input, shape_argument(sizes, size), 0, **options)
+    """`zeros`, with the input's dtype and device by default, and as in OneFlow its shape."""
+    return new_full(input, _shape_or_own(input, sizes, size), 0, **options)
 
 
 def new_ones(
     input: Tensor, *sizes: SizeLike, size: SizeLike | None = None, **options: Any
 ) -> Tensor:
-    """`ones`, with the input's dtype and device by default."""
-    return new_full(input, shape_argument(sizes, size), 1, **options)
+    """`ones`, with the input's dtype and device by default, and as in OneFlow its shape."""
+    return new_full(input, _shape_or_own(input, sizes, size), 1, **options)
 
 
 def new_tensor(
@@ -243,6 +273,7 @@ new_empty = new_zeros
 empty_like = zeros_like
 
 
+@factory_keywords
 def arange(
     start: Scalar = 0,
     end: Scalar | None = None,
@@ -269,6 +300,7 @@ def arange(
     return _from_host(values, dtypes.resolve(dtype, default), place_of(device), requires_grad)
 
 
+@factory_keywords
 def linspace(
     start: Scalar,
     end: Scalar,
@@ -285,6 +317,25 @@ def linspace(
     )
 
 
+@factory_keywords
+def logspace(
+    start: Scalar,
+    end: Scalar,
+    steps: int,
+    base: Scalar = 10.0,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    *,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`base` to the powers that `linspace` gives."""
+    values = np.logspace(number(start), number(end), new_shape((steps,))[0], base=float(base))
+    return _from_host(
+        values, dtypes.resolve(dtype, dtypes.float32), place_of(device), requires_grad
+    )
+
+
+@factory_keywords
 def eye(
     n: int,
     m: int | None = None,

@@ -1,4 +1,4 @@
-"""Reading and writing at the positions that a tensor lists."""
+"""Reading at the positions that a tensor lists."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from ofjax.core.checks import checked_indices
 from ofjax.core.dispatch import dispatch
-from ofjax.core.mutation import inplace
-from ofjax.core.size import axis_of
-from ofjax.core.tensor_base import TensorBase, require_tensors
-from ofjax.engine.value import Scalar, Value
-from ofjax.functions.views import broadcast_tensors
+from ofjax.core.size import axis_of, broadcast
+from ofjax.core.tensor_base import require_tensors
+from ofjax.engine.value import Value
+from ofjax.functions.broadcasting import broadcast_tensors
+from ofjax.functions.keywords import keywords
 from ofjax_ops import indexing as ops
 
 if TYPE_CHECKING:
@@ -24,15 +24,21 @@ def require_integers(name: str, indices: Tensor) -> None:
         raise RuntimeError(f"{name} must be integers, but got {indices.dtype}. Use .long().")
 
 
-def _indices(name: str, input: Tensor, axis: int, index: Tensor) -> Value:
+def indices_along(name: str, input: Tensor, axis: int, index: Tensor) -> Value:
+    """The operand to use for indices into one axis."""
     require_tensors(input)
     require_integers(f"{name}'s indices", index)
-    size = (input._shape or (1,))[axis]
+    return _in_range(name, input._shape or (1,), axis, index)
+
+
+def _in_range(name: str, shape: tuple[int, ...], axis: int, index: Tensor) -> Value:
+    size = shape[axis]
     message = f"{name}: index {{}} is out of bounds for dimension {axis} with size {size}"
     return checked_indices(index, 0, size, message)
 
 
-def _require_within(name: str, index: Tensor, other: Tensor, free_axis: int | None) -> None:
+def require_within(name: str, index: Tensor, other: Tensor, free_axis: int | None) -> None:
+    """Refuse an index that is larger than the other tensor, except along the free axis."""
     require_tensors(index, other)
     inner, outer = index._shape or (1,), other._shape or (1,)
     fits = [axis == free_axis or i <= o for axis, (i, o) in enumerate(zip(inner, outer))]
@@ -43,43 +49,23 @@ def _require_within(name: str, index: Tensor, other: Tensor, free_axis: int | No
         )
 
 
-def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
+@keywords()
+def gather(input: Tensor, dim: int, index: Tensor, sparse_grad: bool = False) -> Tensor:
     """For each position of `index`, the input's element there, but at that index along `dim`.
 
     >>> flow.tensor([[1, 2], [3, 4]]).gather(1, flow.tensor([[1], [0]])).tolist()
     [[2], [3]]
     """
+    if sparse_grad:
+        raise ValueError(
+            "gather: sparse_grad=True is not supported, as there are no sparse tensors"
+        )
     axis = axis_of(dim, input.ndim)
-    _require_within("gather", index, input, axis)
-    return dispatch(ops.gather, input, _indices("gather", input, axis, index), axis=axis)
+    require_within("gather", index, input, axis)
+    return dispatch(ops.gather, input, indices_along("gather", input, axis, index), axis=axis)
 
 
-def _scatter(input: Tensor, dim: int, index: Tensor, src: Tensor | Scalar, add: bool) -> Tensor:
-    axis = axis_of(dim, input.ndim)
-    _require_within("scatter", index, input, axis)
-    if isinstance(src, TensorBase):
-        _require_within("scatter", index, src, None)
-        if src.dtype is not input.dtype:
-            raise RuntimeError(f"scatter: src is {src.dtype}, but the input is {input.dtype}")
-    return dispatch(
-        ops.scatter, input, _indices("scatter", input, axis, index), src, axis=axis, add=add
-    )
-
-
-def scatter(
-    input: Tensor, dim: int, index: Tensor, src: Tensor | Scalar, *, reduce: str | None = None
-) -> Tensor:
-    """The input, with `src` put where `gather` would read: written over, or by "add" added."""
-    if reduce not in (None, "add"):
-        raise ValueError(f"scatter: reduce must be None or 'add', not {reduce!r}")
-    return _scatter(input, dim, index, src, add=reduce == "add")
-
-
-def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    """The input, with `src` added at the positions that `gather` would read."""
-    return _scatter(input, dim, index, src, add=True)
-
-
+@keywords()
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices along `dim` that the vector `index` lists."""
     require_tensors(input, index)
@@ -89,7 +75,7 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
             "the index must be a vector, and the input not a scalar"
         )
     axis = axis_of(dim, input.ndim)
-    indices = _indices("index_select", input, axis, index.reshape(-1))
+    indices = indices_along("index_select", input, axis, index.reshape(-1))
     return dispatch(ops.index, input, indices, axes=(axis,))
 
 
@@ -99,5 +85,57 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     return input.reshape(-1)[mask.reshape(-1).bool()]
 
 
-scatter_ = inplace(scatter)
-scatter_add_ = inplace(scatter_add)
+def take(input: Tensor, index: Tensor) -> Tensor:
+    """The elements at these positions in the flattened tensor, in the shape of `index`."""
+    require_tensors(input)
+    require_integers("take's indices", index)
+    return input.flatten()[index.long().flatten()].view(index._shape)
+
+
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    """`gather`, with the other dimensions broadcast; without `dim`, in the flattened tensors."""
+    require_tensors(input, indices)
+    if dim is None:
+        return gather(input.flatten(), 0, indices.flatten())
+    if input.ndim != indices.ndim:
+        raise RuntimeError(f"take_along_dim: {input._shape} and {indices._shape} differ in rank")
+    rows, positions = input.movedim(dim, -1), indices.movedim(dim, -1)
+    batch = broadcast(rows._shape[:-1], positions._shape[:-1])
+    return (
+        gather(rows.expand(*batch, -1), -1, positions.expand(*batch, -1))
+        .movedim(-1, dim)
+        .contiguous()
+    )
+
+
+def coordinates(name: str, shape: tuple[int, ...], indices: Tensor) -> list[Value]:
+    """The operands to use for indices whose last dimension lists a position on the first axes."""
+    require_integers(f"{name}'s indices", indices)
+    if indices.ndim == 0 or not 0 < indices._shape[-1] <= len(shape):
+        raise RuntimeError(
+            f"{name}: indices of shape {indices._shape} name no positions in shape {shape}"
+        )
+    return [_in_range(name, shape, axis, index) for axis, index in enumerate(indices.unbind(-1))]
+
+
+def gather_nd(params: Tensor, indices: Tensor) -> Tensor:
+    """The slices of `params` at the positions that the last dimension of `indices` spells out.
+
+    >>> flow.gather_nd(flow.tensor([[1, 2], [3, 4]]), flow.tensor([[1, 0], [0, 1]])).tolist()
+    [3, 2]
+    """
+    require_tensors(params)
+    positions = coordinates("gather_nd", params._shape, indices)
+    return dispatch(ops.index, params, *positions, axes=tuple(range(len(positions))))
+
+
+def batch_gather(input: Tensor, indices: Tensor) -> Tensor:
+    """The slices along the last dimension of `indices`, whose other dimensions are a batch."""
+    require_tensors(input, indices)
+    axis = indices.ndim - 1
+    if not 0 <= axis < input.ndim or input._shape[:axis] != indices._shape[:axis]:
+        raise RuntimeError(
+            f"batch_gather: indices of shape {indices._shape} do not fit shape {input._shape}"
+        )
+    spread = indices.view(*indices._shape, *(1,) * (input.ndim - indices.ndim))
+    return gather(input, axis, spread.expand(*indices._shape, *input._shape[indices.ndim :]))

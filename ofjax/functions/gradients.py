@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 from ofjax.core.backward import accumulate_gradients, compute_gradients
 from ofjax.core.checks import guarded, is_suspect
 from ofjax.core.context import context
-from ofjax.core.dispatch import run, value_of
+from ofjax.core.dispatch import dispatch, run, value_of
 from ofjax.core.hooks import RemovableHandle
 from ofjax.core.mutation import write_all
 from ofjax.core.tape import Edge, Node
 from ofjax.core.tensor_base import TensorBase, alias, edge_of, is_leaf, wrap
 from ofjax.engine.queue import LOCK
 from ofjax.engine.value import Zeros
-from ofjax_ops import pointwise
+from ofjax_ops import pointwise, shape
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
@@ -225,10 +225,13 @@ def grad(
     retain_graph: bool | None = None,
     create_graph: bool = False,
     allow_unused: bool = False,
+    is_grads_batched: bool = False,
     *,
     only_inputs: bool = True,
 ) -> tuple[Tensor | None, ...]:
     """The gradient of `outputs` for each of `inputs`. Unlike `backward`, it changes no `grad`.
+
+    With `is_grads_batched`, the first dimension of `grad_outputs`, and of the results, is a batch.
 
     >>> x = flow.tensor(3.0, requires_grad=True)
     >>> (slope,) = flow.autograd.grad(x**3, x, create_graph=True)
@@ -237,6 +240,12 @@ def grad(
     """
     if not only_inputs:
         raise ValueError("only_inputs=False is not supported: call backward() for the other leaves")
+    if is_grads_batched:
+        batch = zip(*_listed(grad_outputs), strict=True)
+        rows = [grad(outputs, inputs, seeds, True, create_graph, allow_unused) for seeds in batch]
+        return tuple(
+            None if c[0] is None else dispatch(shape.stack, *c, axis=0) for c in zip(*rows)
+        )
     targets = [_edge(input, "differentiate with respect to") for input in _listed(inputs)]
     seeds = _seeds(outputs, grad_outputs)
     grads = compute_gradients(seeds, targets, retain_graph or create_graph, create_graph)

@@ -6,6 +6,7 @@ Integers, slices, `None` and `...` make a view. Tensors, lists and masks then ga
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from ofjax.core import dtype as dtypes
 from ofjax.core.checks import checked_indices
 from ofjax.core.context import context
 from ofjax.core.dispatch import dispatch, is_at_hand, read, run_on_host, take_on_host, value_of
-from ofjax.core.mutation import assign
+from ofjax.core.mutation import assign, inplace
 from ofjax.core.recorder import host_value
 from ofjax.core.size import broadcast, expands_to
 from ofjax.core.tensor_base import TensorBase, geometry, make_view, require_tensors, wrap
@@ -180,6 +181,27 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
         )
         assign(target, dispatch(logic.masked_fill, target, mask, fill, place=target._place))
         return
+    _put(target, indices, value, add=False)
+
+
+def index_put(
+    input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """A copy after `copy[indices] = values`. With `accumulate`, every value is added."""
+    require_tensors(input, *indices, values)
+    result = input.clone()
+    target, parsed = _parse(result, tuple(indices))
+    if parsed:
+        _put(target, parsed, values, accumulate)
+    else:
+        set_elements(target, target + values if accumulate else values)
+    return result
+
+
+index_put_ = inplace(index_put)
+
+
+def _put(target: Tensor, indices: list[_Index], value: Any, add: bool) -> None:
     positions, axes = _positions(target, indices)
     shape = _gathered_shape(target._shape, positions, axes)
     value = _without_leading_ones(value, len(shape))
@@ -188,7 +210,8 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
             f"cannot write a value of shape {tuple(np.shape(value))} to elements of shape {shape}"
         )
     assign(
-        target, dispatch(ops.index_put, target, value, *positions, axes=axes, place=target._place)
+        target,
+        dispatch(ops.index_put, target, value, *positions, axes=axes, add=add, place=target._place),
     )
 
 

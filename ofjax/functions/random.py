@@ -16,6 +16,7 @@ from ofjax.engine.value import Scalar
 from ofjax.functions.conversion import copy_
 from ofjax.functions.creation import SizeLike, like, number, shape_argument
 from ofjax.functions.gradients import requires_grad_
+from ofjax.functions.keywords import factory_keywords, keywords
 from ofjax_ops import random as ops
 from ofjax_ops.declaration import Op
 
@@ -23,9 +24,10 @@ if TYPE_CHECKING:
     from ofjax._tensor import Tensor
 
 
+@factory_keywords
 def _draw(
     op: Op,
-    parameters: tuple[Scalar, Scalar],
+    parameters: tuple[Scalar, ...],
     shape: tuple[int, ...],
     *,
     dtype: DType | None = None,
@@ -37,7 +39,7 @@ def _draw(
         dtype, dtypes.int64 if op is ops.integers else dtypes.get_default_dtype()
     )
     if op is not ops.integers and not dtype.is_floating_point:
-        raise RuntimeError(f"a {op.name} draw needs a floating-point dtype, not {dtype}")
+        raise RuntimeError(f"{op.name} draws need a floating-point dtype, not {dtype}")
     place = place_of(device)
     result = dispatch(
         op, next_key(generator), *parameters, shape=shape, dtype=dtype.numpy, place=place
@@ -85,6 +87,20 @@ def randint(low: Any = 0, high: Any = None, size: SizeLike | None = None, **opti
     return _draw(ops.integers, (low, high), new_shape((size,)), **options)
 
 
+def randint_like(
+    input: Tensor,
+    low: int = 0,
+    high: int | None = None,
+    *,
+    device: DeviceLike | None = None,
+    **options: Any,
+) -> Tensor:
+    """`randint`, with the input's shape and device. As in OneFlow, the default dtype is int64."""
+    device = like(input, None, device)["device"]
+    return randint(low, high, input._shape, device=device, **options)
+
+
+@factory_keywords
 def randperm(
     n: int,
     *,
@@ -102,6 +118,7 @@ def randperm(
     return requires_grad_(result, requires_grad)
 
 
+@keywords()
 def normal(
     mean: Tensor | float = 0.0,
     std: Tensor | float = 1.0,
@@ -124,6 +141,7 @@ def normal(
     return requires_grad_(wrap(value_of(noise * std + mean)), requires_grad)
 
 
+@keywords()
 def bernoulli(
     input: Tensor,
     p: float | None = None,
@@ -139,6 +157,7 @@ def bernoulli(
     return dispatch(ops.bernoulli, chances, next_key(generator), place=input._place, **static)
 
 
+@keywords()
 def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, generator: Generator | None = None
 ) -> Tensor:
@@ -160,7 +179,7 @@ def multinomial(
 
 
 def _fill(
-    input: Tensor, op: Op, parameters: tuple[float, float], generator: Generator | None
+    input: Tensor, op: Op, parameters: tuple[float, ...], generator: Generator | None
 ) -> Tensor:
     options = like(input, None, None)
     return copy_(input, _draw(op, parameters, input._shape, **options, generator=generator))
@@ -184,6 +203,24 @@ def normal_(
     return _fill(input, ops.normal, (float(mean), float(std)), generator)
 
 
-def bernoulli_(input: Tensor, p: float = 0.5, *, generator: Generator | None = None) -> Tensor:
+def bernoulli_(
+    input: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None
+) -> Tensor:
     """Fill with ones, each with chance `p`, and zeros."""
+    if isinstance(p, TensorBase):
+        return copy_(input, bernoulli(p.expand_as(input), generator=generator))
     return copy_(input, bernoulli(input, p, generator=generator))
+
+
+def exponential_(input: Tensor, lambd: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fill with draws from the exponential distribution of rate `lambd`."""
+    if lambd <= 0:
+        raise RuntimeError(f"exponential_ needs lambd > 0, but got {lambd}")
+    return _fill(input, ops.exponential, (float(lambd),), generator)
+
+
+def random_(
+    input: Tensor, low: int, high: int | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with uniform integers from `[low, high)`. One bound alone is the upper one."""
+    return copy_(input, randint_like(input, low, high, generator=generator))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,20 +11,16 @@ from ofjax.core.dispatch import dispatch, value_of
 from ofjax.core.dtype import DType
 from ofjax.core.size import Dims, axes_of, axis_of
 from ofjax.core.tensor_base import TensorBase, require_tensors
+from ofjax.functions import return_types
 from ofjax.functions.conversion import to
+from ofjax.functions.keywords import keywords
+from ofjax.functions.logic import isnan, masked_fill, ne
 from ofjax.functions.pointwise import maximum, minimum
 from ofjax_ops import reduction as ops
 from ofjax_ops.declaration import Op
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
-
-
-class ValuesAndIndices(NamedTuple):
-    """Elements, and where along the dimension they were found."""
-
-    values: Tensor
-    indices: Tensor
 
 
 def _reduce(op: Op, input: Tensor, dim: Dims, keepdim: bool, **static: Any) -> Tensor:
@@ -39,13 +35,15 @@ def _require_floating(name: str, input: Tensor) -> Tensor:
     return input
 
 
-def _require_elements(name: str, input: Tensor, dim: Dims) -> None:
+def require_elements(name: str, input: Tensor, dim: Dims) -> None:
+    """Refuse to pick an element from along an empty dimension."""
     require_tensors(input)
     if 0 in [input._shape[axis] for axis in axes_of(dim, input.ndim)]:
         kind = RuntimeError if dim is None else IndexError
         raise kind(f"{name} of nothing is undefined: the shape is {input._shape} and dim is {dim}")
 
 
+@keywords()
 def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -57,6 +55,30 @@ def sum(
     return to(_reduce(ops.sum, to(input, dtype=dtype), dim, keepdim), dtype=dtype)
 
 
+@keywords()
+def nansum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The sum of the elements that are not NaN."""
+    return sum(masked_fill(input, isnan(input), 0), dim, keepdim, dtype=dtype)
+
+
+@keywords()
+def nanmean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The mean of the elements that are not NaN."""
+    total = nansum(_require_floating("nanmean", to(input, dtype=dtype)), dim, keepdim)
+    return total / sum(~isnan(input), dim, keepdim)
+
+
+@keywords()
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """How many elements are not zero."""
+    return sum(ne(input, 0), dim)
+
+
+@keywords()
 def prod(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -64,6 +86,7 @@ def prod(
     return _reduce(ops.prod, to(input, dtype=dtype), dim, keepdim)
 
 
+@keywords()
 def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -80,6 +103,7 @@ def _spread(
     return _reduce(op, _require_floating(op.name, input), dim, keepdim, correction=correction)
 
 
+@keywords()
 def var(
     input: Tensor,
     dim: Dims = None,
@@ -92,6 +116,7 @@ def var(
     return _spread(ops.var, input, dim, unbiased, keepdim, correction)
 
 
+@keywords()
 def std(
     input: Tensor,
     dim: Dims = None,
@@ -104,6 +129,35 @@ def std(
     return _spread(ops.std, input, dim, unbiased, keepdim, correction)
 
 
+@keywords()
+def var_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Both `var` and `mean`."""
+    spread = var(input, dim, unbiased, keepdim, correction=correction)
+    return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
+
+
+@keywords()
+def std_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Both `std` and `mean`."""
+    spread = std(input, dim, unbiased, keepdim, correction=correction)
+    return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
+
+
+@keywords()
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -127,39 +181,45 @@ def norm(
     return _reduce(ops.norm, input, dim, keepdim, p=order)
 
 
+@keywords()
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(input)))`, without overflow."""
     return _reduce(ops.logsumexp, input, dim, keepdim)
 
 
+@keywords()
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether no element is zero."""
     return _reduce(ops.all, input, dim, keepdim)
 
 
+@keywords()
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether some element is not zero."""
     return _reduce(ops.any, input, dim, keepdim)
 
 
+@keywords()
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The largest element. Ties share the gradient equally."""
-    _require_elements("the maximum", input, dim)
+    require_elements("the maximum", input, dim)
     return _reduce(ops.extreme, input, dim, keepdim, largest=True)
 
 
+@keywords()
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The smallest element. Ties share the gradient equally."""
-    _require_elements("the minimum", input, dim)
+    require_elements("the minimum", input, dim)
     return _reduce(ops.extreme, input, dim, keepdim, largest=False)
 
 
 def _locate(input: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
-    _require_elements("the position of an extreme", input, dim)
+    require_elements("the position of an extreme", input, dim)
     axis = None if dim is None else axis_of(dim, input.ndim)
     return dispatch(ops.arg_extreme, value_of(input), axis=axis, keepdim=keepdim, largest=largest)
 
 
+@keywords()
 def argmax(
     input: Tensor, dim: int | None = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
@@ -167,6 +227,7 @@ def argmax(
     return to(_locate(input, dim, keepdim, largest=True), dtype=dtype)
 
 
+@keywords()
 def argmin(
     input: Tensor, dim: int | None = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
@@ -182,6 +243,7 @@ def _second_tensor(dim: Any, keepdim: bool, other: Tensor | None) -> Tensor | No
     return other
 
 
+@keywords()
 def max(
     input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None
 ) -> Any:
@@ -194,9 +256,10 @@ def max(
     if (other := _second_tensor(dim, keepdim, other)) is not None:
         return maximum(input, other)
     values = amax(input, dim, keepdim)
-    return values if dim is None else ValuesAndIndices(values, argmax(input, dim, keepdim))
+    return values if dim is None else return_types.max(values, argmax(input, dim, keepdim))
 
 
+@keywords()
 def min(
     input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None
 ) -> Any:
@@ -204,10 +267,4 @@ def min(
     if (other := _second_tensor(dim, keepdim, other)) is not None:
         return minimum(input, other)
     values = amin(input, dim, keepdim)
-    return values if dim is None else ValuesAndIndices(values, argmin(input, dim, keepdim))
-
-
-def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
-    """Running sums along `dim`. Integers and booleans give int64, unless `dtype` says otherwise."""
-    sums = dispatch(ops.cumsum, to(input, dtype=dtype), axis=axis_of(dim, input.ndim))
-    return to(sums, dtype=dtype)
+    return values if dim is None else return_types.min(values, argmin(input, dim, keepdim))

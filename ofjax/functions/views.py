@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ofjax.core.backward import clone
-from ofjax.core.size import Dims, axes_of, axis_of, broadcast, expands_to, integers
+from ofjax.core.dispatch import dispatch
+from ofjax.core.dtype import DType
+from ofjax.core.layout import MemoryFormat
+from ofjax.core.size import Dims, axes_of, axis_of, integers
 from ofjax.core.tensor_base import geometry, make_view, require_tensors
 from ofjax.functions.creation import SizeLike
+from ofjax.functions.keywords import keywords
+from ofjax_ops import shape as ops
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
 
 
+@keywords(idx="dim")
 def size(input: Tensor, dim: int | None = None) -> Any:
     """The shape, or the size of one dimension."""
     require_tensors(input)
@@ -42,11 +46,15 @@ def storage_offset(input: Tensor) -> int:
     return geometry(input).offset
 
 
-def is_contiguous(input: Tensor) -> bool:
-    """Whether the elements follow each other in the storage, in row-major order."""
+def is_contiguous(input: Tensor, memory_format: MemoryFormat | None = None) -> bool:
+    """Whether the elements follow each other in the storage: in row-major order, by default."""
+    require_tensors(input)
+    if memory_format is MemoryFormat.channels_last:
+        return input.ndim == 4 and geometry(input).permute((0, 2, 3, 1)).is_contiguous
     return input._view is None or input._view.is_contiguous
 
 
+@keywords("memory_format")
 def contiguous(input: Tensor) -> Tensor:
     """The tensor itself if it is contiguous, and otherwise a copy."""
     return input if is_contiguous(input) else clone(input)
@@ -63,14 +71,18 @@ def _target_shape(input: Tensor, sizes: Sequence[SizeLike]) -> tuple[int, ...]:
     return shape
 
 
-def view(input: Tensor, *shape: SizeLike) -> Tensor:
+def view(input: Tensor, *shape: Any) -> Tensor:
     """The same elements in another shape, in which one size may be -1. It never copies.
+
+    Given a dtype instead, it reads the same bytes as that dtype, and the result is a copy.
 
     >>> base = flow.zeros(2, 2)
     >>> base.view(-1)[3] = 1
     >>> base.tolist()
     [[0.0, 0.0], [0.0, 1.0]]
     """
+    if len(shape) == 1 and isinstance(shape[0], DType):
+        return _reinterpret(input, shape[0])
     target = _target_shape(input, shape)
     reshaped = geometry(input).reshape(target)
     if reshaped is None:
@@ -79,6 +91,13 @@ def view(input: Tensor, *shape: SizeLike) -> Tensor:
             f"show a tensor of shape {input._shape} and strides {stride(input)}. Use .reshape(...)."
         )
     return make_view(input, reshaped)
+
+
+def _reinterpret(input: Tensor, dtype: DType) -> Tensor:
+    row = input.dtype.itemsize * math.prod(input._shape[-1:])
+    if row % dtype.itemsize or (input.ndim == 0 and row != dtype.itemsize):
+        raise RuntimeError(f"a {input.dtype} tensor of shape {input._shape} is no whole {dtype}s")
+    return dispatch(ops.reinterpret, input.detach(), dtype=dtype.numpy)
 
 
 def reshape(input: Tensor, *sizes: SizeLike, shape: SizeLike | None = None) -> Tensor:
@@ -98,6 +117,12 @@ def reshape_as(input: Tensor, other: Tensor) -> Tensor:
     return reshape(input, other._shape)
 
 
+def ravel(input: Tensor) -> Tensor:
+    """The elements as a contiguous vector."""
+    return reshape(contiguous(input), -1)
+
+
+@keywords()
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge the dimensions from `start_dim` to `end_dim`, both included."""
     require_tensors(input)
@@ -109,15 +134,17 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Split one dimension into several, of which one size may be -1."""
-    axis, _ = _sized_axis("unflatten", input, dim)
+    axis, _ = sized_axis("unflatten", input, dim)
     return view(input, (*input._shape[:axis], *sizes, *input._shape[axis + 1 :]))
 
 
+@keywords()
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     """Drop the dimensions of size 1: all of them, or those among `dim`."""
     return make_view(input, geometry(input).squeeze(axes_of(dim, input.ndim)))
 
 
+@keywords()
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Insert a dimension of size 1 at `dim`."""
     return make_view(input, geometry(input).unsqueeze(axis_of(dim, input.ndim + 1)))
@@ -132,6 +159,7 @@ def permute(input: Tensor, *axes: SizeLike, dims: SizeLike | None = None) -> Ten
     return make_view(input, geometry(input).permute(order))
 
 
+@keywords(perm="dim0")
 def transpose(input: Tensor, dim0: SizeLike, dim1: int | None = None) -> Tensor:
     """Swap two dimensions. Given one list instead, as OneFlow allows, this is `permute`."""
     if dim1 is None:
@@ -142,6 +170,7 @@ def transpose(input: Tensor, dim0: SizeLike, dim1: int | None = None) -> Tensor:
     return make_view(input, geometry(input).permute(order))
 
 
+@keywords(axis0="dim0", axis1="dim1")
 def swapaxes(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swap two dimensions."""
     return transpose(input, dim0, dim1)
@@ -160,6 +189,7 @@ def movedim(input: Tensor, source: SizeLike, destination: SizeLike) -> Tensor:
 
 def t(input: Tensor) -> Tensor:
     """The transpose of a matrix. A vector or a scalar stays as it is."""
+    require_tensors(input)
     if input.ndim > 2:
         raise RuntimeError(f"t() takes at most 2 dimensions, but the shape is {input._shape}")
     return reverse_dimensions(input)
@@ -170,46 +200,38 @@ def reverse_dimensions(input: Tensor) -> Tensor:
     return permute(input, range(input.ndim)[::-1])
 
 
-def expand(input: Tensor, *sizes: SizeLike) -> Tensor:
-    """Repeat along dimensions of size 1, and new ones in front, with no copy. -1 keeps a size."""
-    asked = integers(sizes)
-    current = (-1,) * (len(asked) - input.ndim) + input._shape
-    shape = tuple(old if new == -1 else new for old, new in zip(current, asked))
-    if min(shape, default=0) < 0 or not expands_to(input._shape, shape):
-        raise RuntimeError(
-            f"cannot expand shape {input._shape} to {asked}: only sizes of 1 can change"
-        )
-    start = geometry(input)
-    return make_view(input, start if shape == input._shape else start.expand(shape))
+def matrix_transpose(input: Tensor) -> Tensor:
+    """The tensor with its last two dimensions swapped."""
+    return transpose(input, -2, -1)
 
 
-def expand_as(input: Tensor, other: Tensor) -> Tensor:
-    """`expand`, to the shape of another tensor."""
-    return expand(input, other._shape)
+def _at_least(ndim: int, tensors: tuple) -> Any:
+    def padded(input: Tensor) -> Tensor:
+        require_tensors(input)
+        shape = (1,) * (min(ndim, 2) - input.ndim) + input._shape
+        return input if input.ndim >= ndim else view(input, shape + (1,) * (ndim - len(shape)))
+
+    given = tensors[0] if len(tensors) == 1 else tensors
+    return tuple(map(padded, given)) if isinstance(given, list | tuple) else padded(given)
 
 
-def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
-    """Each tensor, expanded to the shape that all of them broadcast to."""
-    require_tensors(*tensors)
-    shape = broadcast(*[tensor._shape for tensor in tensors])
-    return tuple(expand(tensor, shape) for tensor in tensors)
+def atleast_1d(*tensors: Any) -> Any:
+    """A tensor, or each of several, with a scalar made a vector."""
+    return _at_least(1, tensors)
 
 
-def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
-    """Each vector, expanded along the dimensions of the others. "xy" swaps the first two."""
-    vectors = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], list | tuple) else tensors
-    require_tensors(*vectors)
-    if indexing not in ("ij", "xy") or not vectors or any(vector.ndim > 1 for vector in vectors):
-        shapes = [vector._shape for vector in vectors]
-        raise RuntimeError(
-            f"meshgrid needs vectors and 'ij' or 'xy', not {shapes} and {indexing!r}"
-        )
-    trailing = range(len(vectors) - 1, -1, -1)
-    grids = broadcast_tensors(*[v.reshape(v.numel(), *(1,) * n) for v, n in zip(vectors, trailing)])
-    return tuple(swapaxes(g, 0, 1) for g in grids) if indexing == "xy" and len(grids) > 1 else grids
+def atleast_2d(*tensors: Any) -> Any:
+    """A tensor, or each of several, with dimensions of size 1 in front until it has two."""
+    return _at_least(2, tensors)
 
 
-def _sized_axis(name: str, input: Tensor, dim: int) -> tuple[int, int]:
+def atleast_3d(*tensors: Any) -> Any:
+    """`atleast_2d`, and then a last dimension of size 1 for a matrix."""
+    return _at_least(3, tensors)
+
+
+def sized_axis(name: str, input: Tensor, dim: int) -> tuple[int, int]:
+    """The axis that `dim` names, and its size."""
     require_tensors(input)
     if input.ndim == 0:
         raise RuntimeError(f"{name} cannot be applied to a 0-d tensor")
@@ -222,53 +244,3 @@ def position_in(index: int, length: int, dim: int) -> int:
     if not -length <= index < length:
         raise IndexError(f"Index {index} is out of bounds for dimension {dim} with size {length}")
     return index % length
-
-
-def select(input: Tensor, dim: int, index: int) -> Tensor:
-    """The slice at one index along `dim`, without that dimension."""
-    axis, length = _sized_axis("select", input, dim)
-    position = position_in(operator.index(index), length, dim)
-    return make_view(input, geometry(input).select(axis, position))
-
-
-def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
-    """`length` slices along `dim`, from `start` on."""
-    axis, full = _sized_axis("narrow", input, dim)
-    start, length = integers((start, length))
-    if not -full <= start <= full:
-        raise IndexError(f"narrow: start {start} is out of range for a dimension of size {full}")
-    start += full if start < 0 else 0
-    if not 0 <= length <= full - start:
-        raise RuntimeError(f"narrow: {length} slices from {start} do not fit in size {full}")
-    return make_view(input, geometry(input).slice(axis, start, length))
-
-
-def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    """Every slice along `dim`."""
-    return tuple(select(input, dim, index) for index in range(size(input, dim)))
-
-
-def split(input: Tensor, split_size_or_sections: SizeLike, dim: int = 0) -> tuple[Tensor, ...]:
-    """Cut along `dim` into pieces of the given sizes, or of one size and a shorter last piece.
-
-    >>> [piece.tolist() for piece in flow.arange(5).split(2)]
-    [[0, 1], [2, 3], [4]]
-    """
-    _, full = _sized_axis("split", input, dim)
-    sizes = integers((split_size_or_sections,))
-    if not isinstance(split_size_or_sections, Sequence) and sizes[0] > 0:
-        sizes = tuple(min(sizes[0], full - start) for start in range(0, full or 1, sizes[0]))
-    if sum(sizes) != full or min(sizes, default=0) < 0:
-        raise RuntimeError(
-            f"cannot split dimension {dim} of shape {input._shape} by {split_size_or_sections}"
-        )
-    ends = itertools.accumulate(sizes)
-    return tuple(narrow(input, dim, end - length, length) for end, length in zip(ends, sizes))
-
-
-def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-    """Cut along `dim` into at most `chunks` pieces, all of one size but for the last."""
-    if chunks < 1:
-        raise RuntimeError(f"chunk needs at least 1 chunk, but got {chunks}")
-    _, full = _sized_axis("chunk", input, dim)
-    return split(input, -(-full // chunks) if full else [0] * chunks, dim)

@@ -1,3 +1,3 @@
 """What sits around a model."""
 
-from ofjax.utils import data
+from ofjax.utils import data, tensor

@@ -1,5 +1,7 @@
 """Gathers and scatters. Indices must be in range: `checks` has the ops that make sure."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -20,9 +22,10 @@ def index(x: Array, *indices: Array, axes: tuple[int, ...]) -> Array:
 
 
 @op(complex=True)
-def index_put(x: Array, values: Array, *indices: Array, axes: tuple[int, ...]) -> Array:
-    """`x` with the elements that `index` would read replaced."""
-    return x.at[_key(x.ndim, axes, indices)].set(convert(values, x.dtype))
+def index_put(x: Array, values: Array, *indices: Array, axes: tuple[int, ...], add: bool) -> Array:
+    """`x` with the elements that `index` would read replaced, or added to."""
+    places = x.at[_key(x.ndim, axes, indices)]
+    return (places.add if add else places.set)(convert(values, x.dtype))
 
 
 def _along_axis(indices: Array, axis: int) -> tuple:
@@ -36,14 +39,56 @@ def gather(x: Array, indices: Array, *, axis: int) -> Array:
     return jnp.atleast_1d(x)[_along_axis(jnp.atleast_1d(indices), axis)].reshape(indices.shape)
 
 
+REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
+
+
 @op(Family.ALONG_AXES, complex=True)
-def scatter(x: Array, indices: Array, source: Array, *, axis: int, add: bool) -> Array:
-    """`x` with `source` written over, or added to, the elements that `gather` would read."""
-    indices = jnp.atleast_1d(indices)
+def scatter(
+    x: Array, indices: Array, source: Array, *, axis: int, reduce: str | None, include_self: bool
+) -> Array:
+    """`x` with `source` written over, or reduced into, the elements that `gather` would read."""
+    rows, indices = jnp.atleast_1d(x), jnp.atleast_1d(indices)
     if source.ndim:
         source = source[tuple(slice(size) for size in indices.shape)]
-    places = jnp.atleast_1d(x).at[_along_axis(indices, axis)]
-    return (places.add if add else places.set)(convert(source, x.dtype)).reshape(x.shape)
+    key, source = _along_axis(indices, axis), convert(source, x.dtype)
+    if reduce is None:
+        return rows.at[key].set(source).reshape(x.shape)
+    counts = jnp.zeros(rows.shape, jnp.int64).at[key].add(1)
+    if not include_self:
+        rows = jnp.where(counts > 0, _identity(reduce, x.dtype), rows)
+    if reduce in ("amax", "amin"):
+        rows = rows.at[key].max(source) if reduce == "amax" else rows.at[key].min(source)
+    elif reduce == "prod":
+        rows = _multiply_at(rows, key, jnp.broadcast_to(source, indices.shape))
+    else:
+        rows = rows.at[key].add(source)
+    if reduce == "mean":
+        counts = jnp.maximum(counts + include_self, 1).astype(x.dtype)
+        rows = rows / counts if jnp.issubdtype(x.dtype, jnp.inexact) else rows // counts
+    return rows.reshape(x.shape)
+
+
+def _identity(reduce: str, dtype: jnp.dtype) -> Array:
+    low, high = (False, True) if dtype.kind == "b" else (-math.inf, math.inf)
+    if dtype.kind in "iu":
+        low, high = jnp.iinfo(dtype).min, jnp.iinfo(dtype).max
+    return jnp.asarray({"amax": low, "amin": high, "prod": 1}.get(reduce, 0), dtype)
+
+
+def _multiply_at(x: Array, key: tuple, factors: Array) -> Array:
+    """`x.at[key].multiply(factors)`, which JAX cannot differentiate where positions repeat."""
+    if not factors.size:
+        return x
+    targets = jnp.arange(x.size).reshape(x.shape)[key].ravel()
+    order = jnp.argsort(targets)
+    targets, factors = targets[order], factors.ravel()[order]
+
+    def combine(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
+        return right[0], jnp.where(left[0] == right[0], left[1], 1) * right[1]
+
+    _, products = lax.associative_scan(combine, (targets, factors))
+    lasts = jnp.full(x.size, -1).at[targets].max(jnp.arange(targets.size)).reshape(x.shape)
+    return x * jnp.where(lasts < 0, 1, products[lasts]).astype(x.dtype)
 
 
 @op()

@@ -26,6 +26,8 @@ logical_not = _any_uncast(jnp.logical_not)
 bitwise_and = _common(jnp.bitwise_and)
 bitwise_or = _common(jnp.bitwise_or)
 bitwise_xor = _common(jnp.bitwise_xor)
+bitwise_left_shift = _common(jnp.left_shift)
+bitwise_right_shift = _common(jnp.right_shift)
 bitwise_not = _common(jnp.bitwise_not)
 
 

@@ -15,26 +15,27 @@ add = _any_arithmetic(jnp.add)
 mul = _any_arithmetic(jnp.multiply)
 neg = _any_arithmetic(jnp.negative)
 fmod = _arithmetic(jnp.fmod)
+remainder = _arithmetic(jnp.remainder)
 maximum = _arithmetic(jnp.maximum)
 minimum = _arithmetic(jnp.minimum)
 div = _any_floating(jnp.divide)
 exp = _any_floating(lax.exp)
+exp2 = _floating(lax.exp2)
 expm1 = _any_floating(lax.expm1)
 log = _any_floating(lax.log)
 log1p = _any_floating(lax.log1p)
 log2 = _any_floating(jnp.log2)
+log10 = _any_floating(jnp.log10)
+logaddexp = _floating(jnp.logaddexp)
 sqrt = _any_floating(lax.sqrt)
 rsqrt = _any_floating(lax.rsqrt)
 reciprocal = _any_floating(jnp.reciprocal)
-sin = _any_floating(lax.sin)
-cos = _any_floating(lax.cos)
 tanh = _any_floating(lax.tanh)
 sigmoid = _any_floating(lax.logistic)
-erf = _floating(lax.erf)
-erfinv = _floating(lax.erf_inv)
 floor = _arithmetic(jnp.floor)
 ceil = _arithmetic(jnp.ceil)
 round = _arithmetic(jnp.round)
+trunc = _arithmetic(jnp.trunc)
 
 
 def _is_inexact(x: Array) -> bool:
@@ -136,6 +137,24 @@ def _direction(x: Array, size: Array) -> Array:
 
 
 magnitude.defjvps(lambda tangent, size, x: (_direction(x, size).conj() * tangent).real)
+
+
+@_floating
+def copysign(x: Array, y: Array) -> Array:
+    """The magnitude of `x` with the sign of `y`."""
+    return jnp.where(jnp.signbit(y), -magnitude(x), magnitude(x))
+
+
+@pointwise(Cast.FIRST)
+def nan_to_num(x: Array, nan: Array, high: Array | None, low: Array | None) -> Array:
+    """Replace NaN and the infinities, the latter by default with the dtype's limits."""
+    if not _is_inexact(x):
+        return x
+    limits = jnp.finfo(x.dtype)
+    bound = jnp.where(
+        x > 0, limits.max if high is None else high, limits.min if low is None else low
+    )
+    return jnp.where(jnp.isfinite(x), x, jnp.where(jnp.isnan(x), nan, bound))
 
 
 @_arithmetic

@@ -54,6 +54,14 @@ def normal(key: Array, mean: Array, std: Array, *, shape: Shape, dtype: jnp.dtyp
 
 
 @op()
+def exponential(key: Array, rate: Array, *, shape: Shape, dtype: jnp.dtype) -> Array:
+    """Exponential, and never 0, so that its logarithm is finite."""
+    wide = _wide(dtype)
+    draw = -jnp.log(_unit(key, shape, wide, midpoints=True)) / rate.astype(wide)
+    return jnp.maximum(draw.astype(dtype), jnp.finfo(dtype).tiny)
+
+
+@op()
 def integers(key: Array, low: Array, high: Array, *, shape: Shape, dtype: jnp.dtype) -> Array:
     """Uniform integers in `[low, high)`."""
     offsets = lax.rem(_bits(key, shape), (high - low).astype(jnp.uint64))

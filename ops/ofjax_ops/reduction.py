@@ -1,10 +1,10 @@
-"""Reductions and scans. `axes` are non-negative, and empty for a 0-d operand."""
+"""Reductions. `axes` are non-negative, and empty for a 0-d operand."""
 
 import math
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from ofjax_ops.declaration import Cast, Family, op
 from ofjax_ops.pointwise import magnitude
@@ -18,14 +18,15 @@ _any_arithmetic = op(Family.ALONG_AXES, Cast.ARITHMETIC, complex=True)
 _any_uncast = op(Family.ALONG_AXES, complex=True)
 
 
-def _accumulator(x: Array) -> jnp.dtype:
+def accumulator(x: Array) -> jnp.dtype:
+    """The dtype in which to add up the elements."""
     return x.dtype if jnp.issubdtype(x.dtype, jnp.inexact) else jnp.dtype(jnp.int64)
 
 
 @_any_arithmetic
 def sum(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     """The sum. Integers are added as int64."""
-    return x.sum(axes, _accumulator(x), keepdims=keepdim)
+    return x.sum(axes, accumulator(x), keepdims=keepdim)
 
 
 @_any_arithmetic
@@ -118,9 +119,3 @@ def all(x: Array, *, axes: Axes, keepdim: bool) -> Array:
 def any(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     """Whether some element is not zero."""
     return (x != 0).any(axes, keepdims=keepdim)
-
-
-@_any_arithmetic
-def cumsum(x: Array, *, axis: int) -> Array:
-    """Running sums. Integers are added as int64."""
-    return lax.cumsum(jnp.atleast_1d(x).astype(_accumulator(x)), axis).reshape(x.shape)

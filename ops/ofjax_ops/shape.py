@@ -15,6 +15,12 @@ def full(value: Array, *, shape: Shape, dtype: jnp.dtype) -> Array:
     return jnp.broadcast_to(convert(value, dtype), shape)
 
 
+@op(complex=True)
+def reinterpret(x: Array, *, dtype: jnp.dtype) -> Array:
+    """The same bytes as another dtype. The last axis grows or shrinks to hold them."""
+    return x.view(dtype)
+
+
 @op(Family.ALONG_AXES, Cast.COMMON, complex=True)
 def cat(*parts: Array, axis: int) -> Array:
     """Join along an existing axis."""

@@ -7,8 +7,8 @@ A step is a tuple, and static:
     ("diagonal",)         ("unfold", axis, size, stride)
     ("strided", shape, strides, offset)
 
-A diagonal is the main one of the last two axes, which are equally long. Each select and slice also
- takes one start, which is data: a new index compiles nothing.
+A diagonal is the main one of the last two axes, which are equally long. Each select and slice
+also takes one start, which is data: a new index compiles nothing.
 """
 
 import operator

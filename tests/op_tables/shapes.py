@@ -1,4 +1,4 @@
-from harness import OMITTED, Case, DType, Refused, floats, ints, typed
+from harness import OMITTED, Case, DType, Refused, floats, ints, tensors, typed
 
 CUBE = typed("float32 int64 bool complex64", (2, 3, 4))
 DTYPES = [OMITTED, *map(DType, ["float64", "int32", "bfloat16"])]
@@ -17,6 +17,9 @@ CHAINS = {
     "split after a permute": lambda x: x.permute(2, 0, 1).view(2, 2, 6)[1],
     "row of an expansion": lambda x: x[:, 1].expand(3, 2, 4)[2],
     "flat and strided": lambda x: x.view(-1).view(4, 6).view(-1)[3::5],
+    "diagonal of a slice": lambda x: x[:, 1:].diagonal(1, 1, 2),
+    "windows": lambda x: x[1].unfold(1, 2, 2),
+    "restrided": lambda x: x.as_strided((2, 3), (1, 5), 2),
     "detached": lambda x: x[1].detach()[:, 1:3],
 }
 
@@ -28,6 +31,14 @@ def through(chain):
         return view, x * 1, view.stride(), view.storage_offset(), view.is_contiguous()
 
     return write
+
+
+def reshaped_in_place(flow, x, factor):
+    earlier = x[0]
+    x.unsqueeze_(0).transpose_(1, 2)
+    earlier.mul_(factor)
+    x[0, 1].mul_(factor)
+    return x * 1, earlier * 1
 
 
 CASES = [
@@ -55,6 +66,66 @@ CASES = [
     ),
     Case("repeat_interleave", CUBE, [0, 1, 3], [OMITTED, 0, -1]),
     Case("repeat_interleave", CUBE, ints((3,), (1,), low=0, high=4), 1, reads=True),
+    Case("repeat_interleave", CUBE, tensors([2, 0, 1], dtype="int64"), 1, output_size=3),
+    Case("ravel", CUBE),
+    Case(lambda flow, x: x.mT, CUBE, name="Tensor.mT"),
+    Case(
+        "Tensor.view",
+        typed("float32 int32", (2, 4), requires_grad=False),
+        [*map(DType, ["uint8", "int64"])],
+        contiguous=True,
+        reference=lambda torch, x, dtype: x.view(dtype).clone(),
+    ),
+    *[
+        Case(f"atleast_{n}d", floats((), (3,), (2, 3), (1, 2, 3)), [OMITTED, ROW])
+        for n in (1, 2, 3)
+    ],
+    Case("broadcast_to", floats((1, 3), ()), [(2, 3), (0, 1, 3)]),
+    Case("broadcast_shapes", [(2,), (), 1], (3, 1)),
+    Case(
+        "broadcast_like",
+        floats((3,), (1, 3)),
+        MATRIX,
+        reference=lambda torch, x, y: x.expand_as(y).clone(),
+    ),
+    Case(
+        "broadcast_like",
+        floats((3,)),
+        CUBE[0],
+        (0, 2),
+        reference=lambda torch, x, y, _: x[:, None].expand_as(y).clone(),
+    ),
+    Case("tensor_split", CUBE, [1, 3, 6, (1, 3), (3, 1, -1, 9)], [1, -1]),
+    *[Case(name, floats((2, 4), (4, 2, 1)), [2, (1,)]) for name in ("hsplit", "vsplit")],
+    Case("diagonal", CUBE, [0, 1, -1, 9], [0, -1], 1),
+    Case("diag", typed("float32 int64", (3,), (0,), (2, 3)), [OMITTED, 1, -1]),
+    Case("diag_embed", CUBE, [0, 1, -2], [-2, 0], [-1, 1]),
+    Case("Tensor.unfold", CUBE, [1, -1], [1, 2, 3], [1, 2]),
+    Case("Tensor.unfold", floats(()), 0, 1, 1),
+    Case("as_strided", CUBE, [(2, 3), (0, 3)], [(1, 1), (0, 4), (7, 2)], [0, 3], contiguous=True),
+    Case("Tensor.as_strided_", CUBE, (2, 3), (1, 4), 1, contiguous=True),
+    Case("Tensor.squeeze_", floats((1, 3, 1)), [OMITTED, 0]),
+    Case("Tensor.unsqueeze_", CUBE, [0, -1]),
+    Case("Tensor.transpose_", CUBE, 0, -1),
+    Case("Tensor.t_", MATRIX),
+    Case(reshaped_in_place, MATRIX, floats(()), name="Tensor.unsqueeze_ of a base"),
+    Case(
+        lambda flow, x: x.t().contiguous_().view(-1),
+        MATRIX,
+        name="Tensor.contiguous_",
+        contiguous=True,
+        reference=lambda torch, x: x.t().reshape(-1),
+    ),
+    Case(
+        lambda flow, x: x.expand(2, 3).fill_(2) * 1,
+        typed("float32", (1, 3), requires_grad=False),
+        name="Tensor.fill_ of an expansion",
+    ),
+    *[
+        Case(name, [(MATRIX, INDICES), (*floats((3,), (3,)),), (*floats((), ()),)])
+        for name in ("hstack", "vstack", "dstack", "column_stack")
+    ],
+    Case("rot90", CUBE, [1, 2, -1, 4], [(0, 1), (-1, 0)]),
     Case("t", floats((), (3,), (2, 3))),
     Case("Tensor.expand", floats((1, 3), (2, 1)), [(2, 3), (4, -1, 3), (0, 2, -1)]),
     *[
@@ -95,6 +166,17 @@ CASES = [
     Case("arange", [0, 1.5], [7, 8], [2, 0.7], dtype=DTYPES[:2]),
     Case("arange", 5, -2, -3),
     Case("linspace", [0, -1.5], 2, [0, 1, 5]),
+    Case("logspace", [0, -1.5], 2, [0, 1, 5], base=[OMITTED, 2]),
+    Case(
+        lambda flow, *args: flow.empty_strided(*args).fill_(1).stride(),
+        (2, 3),
+        [(1, 2), (7, 2)],
+        name="empty_strided",
+    ),
+    Case(lambda flow, *args: flow.empty(*args).shape, 2, [OMITTED, 0], name="empty"),
+    Case("Tensor.new_full", CUBE, (2, 1), 3),
+    Case("Tensor.new_ones", CUBE, reference="ones_like"),
+    Case("Tensor.new", CUBE[:2], (1, 2.0), reference=lambda torch, x, data: x.new_tensor(data)),
     Case("eye", 3, [OMITTED, 2], dtype=DTYPES),
     # Bad input.
     Refused(
@@ -128,13 +210,34 @@ CASES = [
     Refused(RuntimeError, r"\(2, 3\) and \(1, 3\)", "stack", (MATRIX, ROW)),
     Refused(
         RuntimeError,
-        "2 counts for 3",
+        r"\(2,\) for 3",
         "repeat_interleave",
         MATRIX,
         ints((2,), low=0),
         1,
         reads=True,
     ),
+    Refused(
+        RuntimeError,
+        "add up to 4",
+        "repeat_interleave",
+        MATRIX,
+        tensors([2, 1], [5, -1], dtype="int64"),
+        0,
+        output_size=4,
+    ),
+    Refused(RuntimeError, "within the 6", "as_strided", MATRIX, (2, 3), [(3, 2), (1,), (-1, 1)]),
+    Refused(RuntimeError, "windows of 4", "Tensor.unfold", MATRIX, 1, 4, 1),
+    Refused(
+        RuntimeError,
+        "clone",
+        lambda flow, x: x.unfold(1, 2, 1).add_(1),
+        MATRIX,
+        name="write to windows that overlap",
+    ),
+    Refused(RuntimeError, "two different", "diagonal", MATRIX, 0, 1, -1),
+    Refused(RuntimeError, r"\(2, 3\) evenly by 2", "hsplit", MATRIX, 2),
+    Refused(RuntimeError, "no whole", "Tensor.view", MATRIX, DType("int64")),
     Refused(RuntimeError, "one destination", "movedim", MATRIX, (0, 1), 0),
     Refused(RuntimeError, r"\(2, 3\)", "meshgrid", MATRIX),
     Refused(RuntimeError, "at least one", "cat", ()),

@@ -1,0 +1,7 @@
+"""The names under which OneFlow's libraries, and its pickles, reach the basic classes."""
+
+from ofjax._tensor import Tensor
+from ofjax.core.device import Device as device
+from ofjax.core.dtype import DType as dtype
+from ofjax.core.generator import Generator
+from ofjax.core.size import Size

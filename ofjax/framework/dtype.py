@@ -1,0 +1,3 @@
+"""OneFlow's path to the functions on dtypes."""
+
+from ofjax.core.dtype import convert_oneflow_dtype_to_numpy_dtype, dtypes, set_default_tensor_type

@@ -1,0 +1,149 @@
+"""Initialisers. Each fills a tensor in place, off the tape, and returns it."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ofjax.core import dtype as dtypes
+from ofjax.core.grad_mode import no_grad
+from ofjax.functions.creation import eye
+from ofjax.functions.random import rand, randn
+
+if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
+
+_GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
+_UNIT_GAIN = ("linear", "sigmoid", "conv1d", "conv2d", "conv3d")
+_UNIT_GAIN_TRANSPOSED = ("conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor by which weights should grow to make up for a nonlinearity.
+
+    `param` is the negative slope of "leaky_relu".
+    """
+    if nonlinearity == "leaky_relu":
+        return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
+    if nonlinearity not in (*_GAINS, *_UNIT_GAIN, *_UNIT_GAIN_TRANSPOSED):
+        raise ValueError(f"Unsupported nonlinearity {nonlinearity!r}")
+    return _GAINS.get(nonlinearity, 1)
+
+
+def _calculate_fan_in_and_fan_out(tensor: Tensor, data_format: str = "NCHW") -> tuple[int, int]:
+    shape = tensor.shape
+    if len(shape) < 2:
+        raise ValueError(f"fan in and fan out need 2 dimensions or more, not shape {tuple(shape)}")
+    if data_format not in ("NCHW", "NHWC"):
+        raise ValueError(f"data_format must be 'NCHW' or 'NHWC', not {data_format!r}")
+    kernel = shape[2:] if data_format == "NCHW" else shape[1:-1]
+    return math.prod(shape[1:]), shape[0] * math.prod(kernel)
+
+
+@no_grad()
+def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Fill with one value."""
+    return tensor.fill_(val)
+
+
+def zeros_(tensor: Tensor) -> Tensor:
+    """Fill with zeros."""
+    return constant_(tensor, 0)
+
+
+def ones_(tensor: Tensor) -> Tensor:
+    """Fill with ones."""
+    return constant_(tensor, 1)
+
+
+@no_grad()
+def eye_(tensor: Tensor) -> Tensor:
+    """Fill a matrix with the identity."""
+    if tensor.ndim != 2:
+        raise ValueError(f"eye_ needs a matrix, but the shape is {tuple(tensor.shape)}")
+    return tensor.copy_(eye(*tensor.shape))
+
+
+@no_grad()
+def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
+    """Fill with uniform draws from `[a, b)`."""
+    return tensor.uniform_(a, b)
+
+
+@no_grad()
+def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    """Fill with normal draws."""
+    return tensor.normal_(mean, std)
+
+
+@no_grad()
+def trunc_normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0
+) -> Tensor:
+    """Fill with normal draws that are conditioned on lying in `[a, b]`."""
+    scale = std * math.sqrt(2)
+    low, high = math.erf((a - mean) / scale), math.erf((b - mean) / scale)
+    levels = rand(tensor.shape, dtype=dtypes.float64, device=tensor.device) * (high - low) + low
+    return tensor.copy_((levels.erfinv() * scale + mean).clamp(a, b))
+
+
+def _xavier_std(tensor: Tensor, gain: float, data_format: str) -> float:
+    return gain * math.sqrt(2 / max(sum(_calculate_fan_in_and_fan_out(tensor, data_format)), 1))
+
+
+def xavier_uniform_(tensor: Tensor, gain: float = 1.0, *, data_format: str = "NCHW") -> Tensor:
+    """Fill with uniform draws of variance `gain² * 2 / (fan_in + fan_out)`."""
+    bound = math.sqrt(3) * _xavier_std(tensor, gain, data_format)
+    return uniform_(tensor, -bound, bound)
+
+
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, *, data_format: str = "NCHW") -> Tensor:
+    """Fill with normal draws of variance `gain² * 2 / (fan_in + fan_out)`."""
+    return normal_(tensor, 0, _xavier_std(tensor, gain, data_format))
+
+
+def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str, data_format: str) -> float:
+    if mode not in ("fan_in", "fan_out"):
+        raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}")
+    fan = _calculate_fan_in_and_fan_out(tensor, data_format)[mode == "fan_out"]
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(fan, 1))
+
+
+def kaiming_uniform_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    *,
+    data_format: str = "NCHW",
+) -> Tensor:
+    """Fill with uniform draws of variance `calculate_gain(nonlinearity, a)² / fan`."""
+    bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity, data_format)
+    return uniform_(tensor, -bound, bound)
+
+
+def kaiming_normal_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    *,
+    data_format: str = "NCHW",
+) -> Tensor:
+    """Fill with normal draws of variance `calculate_gain(nonlinearity, a)² / fan`."""
+    return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity, data_format))
+
+
+@no_grad()
+def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    """Fill with a random matrix whose rows or columns are orthogonal, and of length `gain`.
+
+    The dimensions after the first count as one.
+    """
+    columns, _ = _calculate_fan_in_and_fan_out(tensor)
+    rows = len(tensor)
+    q, r = np.linalg.qr(randn(max(rows, columns), min(rows, columns)).double().numpy())
+    q *= gain * np.sign(np.diag(r))  # QR alone favours some signs.
+    return tensor.copy_((q.T if rows < columns else q).reshape(tensor.shape))

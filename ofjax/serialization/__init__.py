@@ -1,0 +1,4 @@
+"""Checkpoints: `flow.save` and `flow.load`. The manual describes the formats."""
+
+from ofjax.serialization.loading import load
+from ofjax.serialization.saving import save

@@ -1,0 +1,71 @@
+"""Reads OneFlow's pickle, on its own or as the heart of a directory."""
+
+import importlib
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from ofjax._tensor import Tensor
+from ofjax.core.device import Device
+from ofjax.core.size import Size
+from ofjax.nn.parameter import Parameter
+from ofjax.serialization.directory import read_array
+from ofjax.serialization.format import VERSION, dtype_of
+from ofjax.serialization.pickler import NAMESPACES
+from ofjax.serialization.tensors import MapLocation, as_instance, tensor_of
+from ofjax.serialization.unpickler import Unpickler, made_from_state
+
+_OLD_PYTORCH_MAGIC = 0x1950A86A20F9469CFC6C
+_VALUE_TYPES = {"Tensor": Tensor, "Parameter": Parameter, "Size": Size, "device": Device}
+
+
+class _Reader(Unpickler):
+    def __init__(
+        self, file: IO[bytes], root: Path | None, map_location: MapLocation, trusted: bool
+    ) -> None:
+        super().__init__(file, trusted)
+        self._root, self._map_location = root, map_location
+        self._elements: dict[Any, Tensor] = {}
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module.partition(".")[0] != "oneflow":
+            found = super().find_class(module, name)
+        elif name == "dtype":
+            return made_from_state(dtype_of)
+        else:
+            found = _VALUE_TYPES.get(name) or super().find_class(_home_of(name) or module, name)
+        if isinstance(found, type) and issubclass(found, Tensor):
+            return made_from_state(partial(self._tensor, found))
+        return found
+
+    def _tensor(self, kind: type[Tensor], state: dict[str, Any]) -> Tensor:
+        key = state["path"] if "path" in state else id(state["data"])
+        if key not in self._elements:
+            if "path" not in state:
+                array = state["data"].astype(state["dtype"].numpy, copy=False)
+            elif self._root is None:
+                raise ValueError("its tensors lie in folders beside it; load the directory")
+            else:
+                array = read_array(self._root, state["path"])
+            self._elements[key] = tensor_of(array, self._map_location)
+        requires_grad = state.get("requires_grad", issubclass(kind, Parameter))
+        return as_instance(kind, self._elements[key], requires_grad, state.get("attributes", {}))
+
+
+def _home_of(name: str) -> str | None:
+    modules = (f"ofjax{namespace}" for namespace in NAMESPACES)
+    return next((m for m in modules if hasattr(importlib.import_module(m), name)), None)
+
+
+def read_pickle(
+    file: IO[bytes], root: Path | None, map_location: MapLocation, trusted: bool
+) -> Any:
+    """The saved object. `root` is the directory that the tensors are in, if they are in one."""
+    contents = _Reader(file, root, map_location, trusted).load()
+    if isinstance(contents, int) and contents == _OLD_PYTORCH_MAGIC:
+        raise ValueError("it has the format of PyTorch before 1.6; save it again with a later one")
+    if not isinstance(contents, dict) or not {"protocol_version", "data"} <= contents.keys():
+        raise ValueError("it is a pickle, but flow.save did not write it; use pickle.load")
+    if (version := contents["protocol_version"]) != VERSION:
+        raise ValueError(f"it has format version {version}, and this ofjax reads version {VERSION}")
+    return contents["data"]

@@ -1,0 +1,113 @@
+"""Writes the pickle that OneFlow reads.
+
+This is the pure-Python pickler, as the other cannot name a class by where OneFlow has it.
+"""
+
+import copyreg
+import importlib
+import pickle
+import struct
+from collections.abc import Callable
+from types import FunctionType
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from ofjax._tensor import Tensor
+from ofjax.core import dtype as dtypes
+from ofjax.core.device import Device
+from ofjax.core.dispatch import read
+from ofjax.serialization.format import MARKER, TYPE_CODES, VERSION
+
+# A class is stored under its public name, which outlives the file that defines it.
+NAMESPACES = ("", ".nn", ".optim", ".optim.lr_scheduler")
+_RENAMED = {
+    dtypes.DType: ("oneflow._oneflow_internal", "dtype"),
+    Device: ("oneflow", "device"),
+}
+_NEW = copyreg.__newobj__  # type: ignore[attr-defined]
+
+
+class _Elements(NamedTuple):
+    """Pickles as the NumPy array of a tensor's elements."""
+
+    tensor: Tensor
+
+
+class _Bytes(NamedTuple):
+    """Pickles as the bytes of a tensor, without a copy that the memo would keep alive."""
+
+    tensor: Tensor
+    dtype: np.dtype
+
+
+def inline(tensor: Tensor) -> dict[str, Any]:
+    """The state of a tensor whose elements are inside the pickle."""
+    return {"data": _Elements(tensor), "dtype": tensor.dtype, "device": "cpu"}
+
+
+def raw_bytes(array: np.ndarray) -> memoryview:
+    """An array's elements in row-major order."""
+    return np.ravel(array).view(np.uint8).data
+
+
+class Pickler(pickle._Pickler):
+    """`store` gives the state that says where a tensor's elements are."""
+
+    def __init__(self, file: IO[bytes], store: Callable[[Tensor], dict[str, Any]]) -> None:
+        super().__init__(file, protocol=4)
+        self._store = store
+        self._stored: dict[tuple, dict[str, Any]] = {}
+
+    def dump(self, obj: Any) -> None:
+        super().dump({"protocol_version": VERSION, MARKER: None, "data": obj})
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, Tensor):
+            return _NEW, (type(obj),), self._state_of(obj)
+        if isinstance(obj, dtypes.DType):
+            return _NEW, (dtypes.DType,), TYPE_CODES[obj][1]
+        if isinstance(obj, Device):
+            return Device, (str(obj),)
+        if isinstance(obj, FunctionType) and (name := _portable_name(obj)):
+            return name[1]  # A name makes the pickler call `save_global`.
+        if isinstance(obj, _Elements):
+            rebuild, arguments = np.empty(0).__reduce__()[:2]  # type: ignore[str-unpack]
+            tensor = obj.tensor
+            # As in OneFlow, bfloat16 is widened: NumPy alone could not read it.
+            dtype = (dtypes.float32 if tensor.dtype is dtypes.bfloat16 else tensor.dtype).numpy
+            return rebuild, arguments, (1, tensor._shape, dtype, False, _Bytes(tensor, dtype))
+        return NotImplemented
+
+    def _state_of(self, tensor: Tensor) -> dict[str, Any]:
+        key = tensor._storage, tensor._view
+        if key not in self._stored:
+            self._stored[key] = self._store(tensor)
+        extras = {"requires_grad": tensor.requires_grad, "attributes": tensor._attributes()}
+        return self._stored[key] | extras
+
+    def save(self, obj: Any, save_persistent_id: bool = True) -> None:
+        if not isinstance(obj, _Bytes):
+            return super().save(obj, save_persistent_id)  # type: ignore[misc]
+        data = raw_bytes(read(obj.tensor).astype(obj.dtype, copy=False))
+        self._write_large_bytes(pickle.BINBYTES8 + struct.pack("<Q", len(data)), data)  # type: ignore[attr-defined]
+
+    def save_global(self, obj: Any, name: str | None = None) -> None:
+        if (portable := _portable_name(obj)) is None:
+            return super().save_global(obj, name)  # type: ignore[misc]
+        for part in portable:
+            self.save(part)
+        self.write(pickle.STACK_GLOBAL)  # type: ignore[attr-defined]
+        self.memoize(obj)  # type: ignore[attr-defined]
+
+
+def _portable_name(obj: Any) -> tuple[str, str] | None:
+    module, name = getattr(obj, "__module__", None) or "", getattr(obj, "__name__", "")
+    if module == "numpy._core.multiarray":  # NumPy 1 has no such module, and NumPy 2 has both.
+        return "numpy.core.multiarray", name
+    if module.partition(".")[0] != "ofjax":
+        return None
+    for namespace in NAMESPACES:
+        if getattr(importlib.import_module(f"ofjax{namespace}"), name, None) is obj:
+            return f"oneflow{namespace}", name
+    return _RENAMED.get(obj)

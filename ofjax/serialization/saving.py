@@ -1,0 +1,50 @@
+"""`flow.save`."""
+
+import os
+from pathlib import Path
+from typing import IO, Any
+
+from ofjax.nn.graph import Graph
+from ofjax.serialization.directory import is_free_for_a_checkpoint, write_directory
+from ofjax.serialization.files import replacing
+from ofjax.serialization.pickler import Pickler, inline
+
+
+def save(
+    obj: Any,
+    path_or_buffer: str | os.PathLike | IO[bytes],
+    global_dst_rank: int | None = None,
+    save_as_external_data: bool = False,
+) -> None:
+    """Write an object that holds tensors, such as a state dict, to a path or a binary stream.
+
+    The result is OneFlow 1.0's single file. With `save_as_external_data`, or where the path is a
+    directory already, it is the directory that OneFlow 0.9 reads too. An old checkpoint at the path
+    stays whole until the new one is.
+
+    >>> import io
+    >>> flow.save({"step": 3, "weight": flow.ones(2)}, stream := io.BytesIO())
+    >>> flow.load(io.BytesIO(stream.getvalue()))
+    {'step': 3, 'weight': tensor([1., 1.], dtype=oneflow.float32)}
+    """
+    if isinstance(obj, Graph):
+        raise TypeError("a Graph cannot be exported; save its state_dict(), or its module's")
+    if global_dst_rank is not None:
+        raise ValueError(f"global_dst_rank={global_dst_rank!r} needs global tensors")
+    if not isinstance(path_or_buffer, str | os.PathLike):
+        if save_as_external_data or not hasattr(path_or_buffer, "write"):
+            wanted = "a directory's path" if save_as_external_data else "a path or a stream"
+            raise TypeError(f"save needs {wanted} after the object, not {path_or_buffer!r:.80}")
+        Pickler(path_or_buffer, inline).dump(obj)
+        return
+    path = Path(path_or_buffer)
+    if save_as_external_data or (path.is_dir() and is_free_for_a_checkpoint(path)):
+        write_directory(obj, path)
+    elif path.is_dir():
+        raise IsADirectoryError(
+            f"{path} is a directory that holds other files, and no checkpoint. Name a file in it, "
+            "or pass save_as_external_data=True to write beside them."
+        )
+    else:
+        with replacing(path) as file:
+            Pickler(file, inline).dump(obj)

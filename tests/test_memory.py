@@ -1,0 +1,58 @@
+"""What a tensor says of its memory, and sharing that memory with other libraries."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+import oneflow as flow
+
+
+def test_a_view_knows_its_storage():
+    x = flow.zeros(2, 3)
+    assert (x[1].is_view(), x.is_view(), x.clone().is_view()) == (True, False, False)
+    assert x[1].data_ptr() - x.data_ptr() == 12
+    assert x.clone().data_ptr() != x.data_ptr() == x[1].storage().data_ptr()
+    assert (x[1].storage().size(), x[1].storage().nbytes()) == (6, 24)
+    assert (x.get_device(), x.is_cpu, x.pin_memory().is_pinned()) == (-1, True, False)
+
+
+def test_a_shallow_copy_shares_the_elements():
+    x = flow.nn.Parameter(flow.zeros(2))
+    twin = copy.copy(x)
+    twin.data.add_(1)
+    assert (x.tolist(), type(twin), twin.requires_grad) == ([1, 1], type(x), True)
+
+
+def test_memory_is_shared_with_pytorch_numpy_and_buffers():
+    theirs = torch.zeros(2, 3, requires_grad=True)
+    flow.utils.tensor.from_torch(theirs)[0].add_(1)
+    flow.from_dlpack(theirs.detach().t())[2].add_(2)
+    assert theirs.tolist() == [[1, 1, 3], [0, 0, 2]]
+
+    ours = flow.zeros(2)
+    flow.utils.tensor.to_torch(ours).add_(1)
+    torch.utils.dlpack.from_dlpack(flow.to_dlpack(ours)).add_(1)
+    assert (
+        ours.tolist()
+        == np.from_dlpack(ours).tolist()
+        == flow.from_dlpack(flow.to_dlpack(ours)).tolist()
+        == [2, 2]
+    )
+    with pytest.raises(BufferError, match="bfloat16"):
+        flow.to_dlpack(ours.bfloat16())
+
+    buffer = bytearray(4)
+    flow.frombuffer(buffer, flow.uint8, count=2, offset=1).fill_(7)
+    assert list(buffer) == [0, 7, 7, 0]
+
+
+def test_reshaping_a_parameter_in_place_needs_no_grad():
+    weight = flow.nn.Parameter(flow.ones(2))
+    with pytest.raises(RuntimeError, match="no_grad"):
+        weight.unsqueeze_(0)
+    with flow.no_grad():
+        weight.unsqueeze_(0)
+    (weight * 2).sum().backward()
+    assert weight.grad.tolist() == [[2, 2]]
