@@ -67,7 +67,7 @@ def gather(input: Tensor, dim: int, index: Tensor, sparse_grad: bool = False) ->
 
 @keywords()
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    """The slices along `dim` that the vector `index` lists."""
+    """The slices along `dim` that the vector `index` lists. As in OneFlow, a 0-d one drops `dim`."""
     require_tensors(input, index)
     if index.ndim > 1 or input.ndim == 0:
         raise IndexError(
@@ -75,7 +75,7 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
             "the index must be a vector, and the input not a scalar"
         )
     axis = axis_of(dim, input.ndim)
-    indices = indices_along("index_select", input, axis, index.reshape(-1))
+    indices = indices_along("index_select", input, axis, index)
     return dispatch(ops.index, input, indices, axes=(axis,))
 
 

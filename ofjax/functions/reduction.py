@@ -216,6 +216,7 @@ def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 def _locate(input: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
     require_elements("the position of an extreme", input, dim)
     axis = None if dim is None else axis_of(dim, input.ndim)
+    keepdim = keepdim and dim is not None  # As in OneFlow.
     return dispatch(ops.arg_extreme, value_of(input), axis=axis, keepdim=keepdim, largest=largest)
 
 

@@ -2,6 +2,7 @@
 
 from harness.cases import (
     OMITTED,
+    UNCHECKED,
     Case,
     DType,
     Refused,

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 OMITTED = object()
+# The usual reason why a refusal is unlike OneFlow.
+UNCHECKED = "it does not check this"
 
 
 @dataclass(frozen=True)

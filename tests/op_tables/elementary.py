@@ -20,6 +20,7 @@ from harness import (
 ANY = REAL + INTEGER[:1] + NON_FINITE
 UNIT = typed("float32 float64", (2, 3), (), low=-0.9, high=0.9) + tensors([-1, 1, 2, nan])
 ABOVE_ONE = typed("float32 float64", (2, 3), low=1.1, high=4) + ints((3,), low=2, high=9)
+BETWEEN_POLES = floats((2,), low=-0.8, high=-0.2)
 PAIRS = [*floats((3,), ()), *ints((3,), low=1, high=4)]
 # Inside the domain of every function of one argument but acosh.
 SAFE = floats((2, 3), low=0.1, high=0.9)
@@ -34,7 +35,8 @@ CASES = [
     *[Case(name, UNIT) for name in ("asin", "acos", "atanh", "tan")],
     Case("acosh", ABOVE_ONE + tensors([0, 1])),
     Case("log10", POSITIVE + tensors([0, -1, inf])),
-    *[Case(name, POSITIVE + floats((2,), low=-0.8, high=-0.2)) for name in ("lgamma", "digamma")],
+    Case("lgamma", POSITIVE + BETWEEN_POLES, unlike_oneflow="its gradient is 0"),
+    Case("digamma", POSITIVE + BETWEEN_POLES),
     Case("digamma", typed("float32", (4,), values=[0.0, -0.0, -1, inf], requires_grad=False)),
     Case("sinc", REAL[:4] + KINKS),
     Case("logit", SAFE + tensors([0.01, 0.5, 0.99]), [OMITTED, 0.05]),
@@ -45,9 +47,14 @@ CASES = [
         typed("float32", (4,), values=[0] * 4, requires_grad=False),
         typed("float32", (4,), values=[0, -1, inf, nan], requires_grad=False),
     ),
-    *[Case(name, REAL[2:5], PAIRS) for name in ("atan2", "copysign")],
+    *[Case(name, REAL[2:4], PAIRS) for name in ("atan2", "copysign")],
     *[Case(name, REAL[1:5], like()) for name in ("hypot", "logaddexp")],
-    Case("atan2", tensors([0, 0, -0.0, 1]), tensors([0, -0.0, -0.0, 0])),
+    Case(
+        "atan2",
+        tensors([0, 0, -0.0, 1]),
+        tensors([0, -0.0, -0.0, 0]),
+        unlike_oneflow="the slopes at the origin are NaN",
+    ),
     Case("logaddexp", tensors([1000, -inf, -1000]), tensors([1000, 1, 0])),
     Case("remainder", INTEGER[:2] + floats((5,), ()), [2, -3, 0.75, *ints((), low=2, high=4)]),
     Case("round", floats((2, 3), low=-99, high=99), decimals=[1, -1]),

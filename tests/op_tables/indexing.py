@@ -1,4 +1,4 @@
-from harness import OMITTED, Case, Refused, bools, floats, ints, like, tensors, typed
+from harness import OMITTED, UNCHECKED, Case, Refused, bools, floats, ints, like, tensors, typed
 
 CUBE = typed("float32 int64", (3, 4, 5))
 ALL = slice(None)
@@ -17,6 +17,7 @@ BASIC += [
 DISTINCT_INDICES = [DISTINCT, (ALL, DISTINCT), (DISTINCT, ALL, DISTINCT), (0, ALL, DISTINCT)]
 DISTINCT_INDICES += [(ONE, ALL, DISTINCT), (DISTINCT, None, DISTINCT), range(2)]
 MASKS = [ROWS, PLANE, (..., LAST), (1, ALL, LAST)]
+KEEPS_GRADIENT = "an element that is written over keeps its gradient"
 SCATTERED = tensors([[2, 0], [1, 2]], dtype="int64")
 
 
@@ -49,6 +50,7 @@ CASES = [
     ),
     Case(lambda flow, x: x[True] * 1, CUBE, name="index by True"),
     Case("Tensor.__getitem__", CUBE, [*DISTINCT_INDICES, NONE, (GRID, PAIR), (..., GRID, PAIR)]),
+    Case("Tensor.__getitem__", CUBE, [(True, ALL, DISTINCT), (ALL, DISTINCT, True), (NONE, False)]),
     Case("Tensor.__getitem__", CUBE, MASKS, reads=True),
     Case("Tensor.__getitem__", CUBE, [ONE, (ALL, ONE)]),
     Case(lambda flow, x: (x[[0, 2]], x[[True, False, True]]), CUBE, name="lists"),
@@ -58,6 +60,7 @@ CASES = [
         BASIC + DISTINCT_INDICES + MASKS,
         [7, -1.5, *like(shape=())],
         name="set one value",
+        unlike_oneflow=KEEPS_GRADIENT,
     ),
     Case(
         assign,
@@ -67,17 +70,26 @@ CASES = [
         name="set",
     ),
     Case(
-        assign, floats((3, 4, 5)), (DISTINCT, ALL, DISTINCT), floats((2, 4), (4,)), name="set apart"
+        assign,
+        floats((3, 4, 5)),
+        (DISTINCT, ALL, DISTINCT),
+        floats((2, 4), (4,)),
+        name="set apart",
+        unlike_oneflow=KEEPS_GRADIENT,
     ),
     Case(assign, floats((3, 4, 5)), [ROWS, PLANE], floats((5,)), name="set by mask", reads=True),
     Case(add_at, CUBE, [1, (..., slice(1, None, 2)), DISTINCT], name="add at"),
     Case("gather", typed("float32 int32", (3, 4)), [0, -1], ints((2, 3), (0, 2), low=0, high=3)),
-    Case("scatter", floats((3, 4)), [0, 1], SCATTERED, [*floats((2, 2)), 1.5]),
+    *[
+        Case(n, floats((3, 4)), [0, 1], SCATTERED, [*floats((2, 2)), 1.5])
+        for n in ("scatter", "Tensor.scatter_")
+    ],
     *[
         Case(n, floats((3, 4)), [0, 1], ints((3, 3), low=0, high=3), floats((3, 3)))
         for n in ("scatter_add", "Tensor.scatter_add_")
     ],
-    Case("index_select", CUBE, [0, -1], ints((4,), (), (0,), low=0, high=3)),
+    Case("index_select", CUBE, [0, -1], ints((4,), (0,), low=0, high=3)),
+    Case("index_select", CUBE, 1, ONE, reference=lambda torch, x, dim, i: x.select(dim, i).clone()),
     Case("masked_select", floats((3, 4)), bools((3, 4), (4,)), reads=True),
     Case("nonzero", typed("int64 bool", (3, 4), (4,), ()), as_tuple=[OMITTED, True], reads=True),
     Case("where", bools((3, 4)), reads=True),
@@ -99,6 +111,7 @@ CASES = [
         floats((5, 3), requires_grad=False),
         max_norm=1.5,
         norm_type=[1.0, 2.0],
+        unlike_oneflow="it reads a strided table wrongly",
     ),
     Case("nn.functional.one_hot", ints((2, 3), (), low=0, high=4), 4),
     Case("nn.functional.one_hot", ints((5,), low=0, high=4), reads=True),
@@ -111,7 +124,6 @@ CASES = [
         [3, -4, PAST_THE_END],
     ),
     Refused(IndexError, "Index 3 is out of bounds", assign, CUBE, [3, PAST_THE_END], 0, name="set"),
-    Refused(IndexError, "use None", "Tensor.__getitem__", CUBE, (True, ALL, DISTINCT)),
     Refused(IndexError, "Too many indices", "Tensor.__getitem__", CUBE, (0, 0, 0, 0)),
     Refused(IndexError, "an index must be", "Tensor.__getitem__", CUBE, [0.5, "a", *floats((2,))]),
     Refused(IndexError, r"mask of shape \(5,\)", "Tensor.__getitem__", CUBE, LAST),
@@ -136,6 +148,7 @@ CASES = [
         "nn.functional.embedding",
         PAST_THE_END,
         floats((3, 2)),
+        unlike_oneflow=UNCHECKED,
     ),
     Refused(
         RuntimeError, "must be integers", "nn.functional.embedding", floats((2,)), floats((3, 2))

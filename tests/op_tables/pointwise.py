@@ -22,6 +22,8 @@ from harness import (
 
 LEFT = typed("float32 float64 float16 int64 int32 uint8", (2, 3), low=1, high=6) + floats((2, 1))
 RIGHT = [*typed("float32 float64 int64 int8", (3,), (), low=1, high=4), 2, 1.5]
+FLOATED = "it makes floats of integers"
+TRUNCATED = "it truncates a 0-d float to meet integers"
 
 
 def floor_or_truncate(torch, a, b):
@@ -30,21 +32,33 @@ def floor_or_truncate(torch, a, b):
 
 
 CASES = [
-    *[Case(name, REAL + INTEGER) for name in ("exp", "expm1", "sin", "cos", "erf", "square")],
+    *[Case(name, REAL + INTEGER) for name in ("exp", "expm1", "sin", "cos", "erf")],
+    *[Case(n, REAL + KINKS + INTEGER, unlike_oneflow=FLOATED) for n in ("square", "neg", "sign")],
     *[Case(name, REAL + INTEGER + EXTREMES) for name in ("tanh", "sigmoid")],
     *[Case(name, POSITIVE) for name in ("log", "log1p", "log2", "sqrt", "rsqrt", "reciprocal")],
-    *[Case(n, REAL + INTEGER + KINKS) for n in ("neg", "abs", "sign", "floor", "ceil", "round")],
+    *[Case(n, REAL + INTEGER + KINKS) for n in ("abs", "floor", "ceil", "round")],
     Case("frac", REAL + KINKS + NON_FINITE),
     Case("_C.frac", REAL, reference="frac"),
     Case("frac_", REAL + KINKS),
     Case(lambda flow, x: x.t()[1:].frac_(), floats((2, 3)), name="frac_ through a view"),
     Case("erfinv", floats((2, 3), low=-0.9, high=0.9)),
-    *[Case(name, LEFT, RIGHT) for name in ("add", "sub", "mul", "div")],
+    *[Case(name, LEFT, RIGHT, unlike_oneflow=TRUNCATED) for name in ("add", "sub", "mul", "div")],
     Case("div", floats((2, 3)), floats((3,), low=1), rounding_mode=[None, "trunc"]),
     *[Case(name, REAL, like(), alpha=[2, -0.5]) for name in ("add", "sub")],
     *[Case(name, bools((4,)), like()) for name in ("add", "mul")],
-    Case("sub", bools((4,)), like(), reference="logical_xor"),
-    Case("mul", typed("float16", (3,), low=0, high=0.01), 1e5),
+    Case(
+        "sub",
+        bools((4,)),
+        like(),
+        reference="logical_xor",
+        unlike_oneflow="True - False and False - True differ",
+    ),
+    Case(
+        "mul",
+        typed("float16", (3,), low=0, high=0.01),
+        1e5,
+        unlike_oneflow="it rounds the number to float16 first",
+    ),
     Case("div", LEFT + ints((5,), low=-9, high=9), [2, -3], rounding_mode=["trunc", "floor"]),
     Case("floor_divide", INTEGER + KINKS, [2, 0.75], reference=floor_or_truncate),
     Case(
@@ -57,8 +71,8 @@ CASES = [
     Case("Tensor.__rtruediv__", POSITIVE, [1, 2.5]),
     Case("Tensor.__rpow__", floats((2, 3)) + ints((3,), low=0, high=5), [2, 0.5]),
     Case("pow", POSITIVE, [0, 1, 2, 2.0, 3, 0.5, -0.5, -1.0, 1.7, *floats((3,))]),
-    Case("pow", KINKS, [0, 1, 2, 3, 4.0]),
-    Case("pow", ints((5,), low=-2, high=3), ints((5,), low=-2, high=4)),
+    Case("pow", KINKS, [0, 1, 2, 3, 4.0], unlike_oneflow="the slope of 0 ** 0 is NaN"),
+    Case("pow", ints((5,), low=-2, high=3), ints((5,), low=-2, high=4), unlike_oneflow=FLOATED),
     *[Case(n, LEFT + floats((0, 3)), typed("float32 int64", (3,))) for n in ("maximum", "minimum")],
     *[Case(n, tensors([1, 2, 3]), tensors([1, 0, 5])) for n in ("maximum", "minimum")],
     Case("clamp", REAL + KINKS, min=[OMITTED, -1, -0.5], max=[1, 1.5]),
@@ -69,10 +83,19 @@ CASES = [
     Case("lerp", REAL, like(), [0, 0.3, 1, *like()]),
     *[Case(n, REAL, like(), like(low=0.5), value=[OMITTED, 0.3]) for n in ("addcmul", "addcdiv")],
     *[Case(f"Tensor.{n}_", floats((2, 3), low=1), RIGHT) for n in ("add", "sub", "mul", "div")],
-    *[Case(f"Tensor.{name}_", floats((2, 3), low=0.1)) for name in ("exp", "neg", "relu", "zero")],
+    *[Case(f"Tensor.{name}_", floats((2, 3), low=0.1)) for name in ("exp", "neg", "relu")],
+    Case("Tensor.zero_", REAL, unlike_oneflow="the old value keeps its gradient"),
+    Case("fmod", LEFT[:3], [2, 0.75]),
+    Case("cast", REAL, DType("int32"), reference="Tensor.to"),
+    Case("Tensor.type_as", REAL, INTEGER),
+    *[Case(f"Tensor.{name}", INTEGER) for name in ("bfloat16", "bool", "char", "double", "float")],
+    *[Case(f"Tensor.{name}", INTEGER) for name in ("half", "int", "long", "short")],
     Case("Tensor.clamp_", REAL, -0.5, 0.5),
     Case(
-        "Tensor.copy_", typed("float32 int32", (2, 3)), typed("float32 float64 int64", (2, 3), (3,))
+        "Tensor.copy_",
+        typed("float32 int32", (2, 3)),
+        typed("float32 float64 int64", (2, 3), (3,)),
+        unlike_oneflow="it returns None",
     ),
     Case("Tensor.fill_", typed("float32 int64 bool", (2, 3)), [0, 2.5, *like(shape=())]),
     Case(
@@ -83,9 +106,18 @@ CASES = [
     Case("Tensor.byte", tensors([-1.0, 256, 300.7]) + tensors([-1, 256, 300], dtype="int64")),
     Case("clone", REAL + INTEGER),
     # Comparisons and selection.
-    *[Case(name, LEFT, RIGHT) for name in ("eq", "ne", "lt", "le", "gt", "ge")],
+    *[
+        Case(name, LEFT, RIGHT, unlike_oneflow=TRUNCATED)
+        for name in ("eq", "ne", "lt", "le", "gt", "ge")
+    ],
     Case("eq", typed("float32 float16", (1,), values=[0.1]), 0.1),
-    Case("lt", typed("uint8", (3,), high=200), 256, reference=lambda torch, x, n: x.long() < n),
+    Case(
+        "lt",
+        typed("uint8", (3,), high=200),
+        256,
+        reference=lambda torch, x, n: x.long() < n,
+        unlike_oneflow="it wraps the number to uint8",
+    ),
     *[Case(name, NON_FINITE + INTEGER) for name in ("isnan", "isinf", "isfinite", "logical_not")],
     *[Case(f"logical_{n}", REAL + INTEGER, like(dtype="bool")) for n in ("and", "or", "xor")],
     *[Case(f"bitwise_{n}", INTEGER + bools((4,)), like()) for n in ("and", "or", "xor")],
@@ -96,11 +128,24 @@ CASES = [
     Case("Tensor.where", bools((3,)), ints((3,)), like(1), reference="where"),
     Case("Tensor.where", floats((3,)), bools((3,)), like()),
     Case("masked_fill", LEFT[:-1], bools((2, 3), (3,)), [0, 3]),
-    Case("masked_fill", floats((2, 3)), bools((3,)), floats(())),
+    Case(
+        "masked_fill",
+        floats((2, 3)),
+        bools((3,)),
+        floats(()),
+        unlike_oneflow="the value gets no gradient",
+    ),
     Case("Tensor.masked_fill_", floats((2, 3)), bools((3,)), -1e9),
     # Activations.
-    *[functional(n, REAL + KINKS + EXTREMES, inplace=[OMITTED, True]) for n in ("relu", "relu6")],
-    *[functional(n, REAL + KINKS + EXTREMES) for n in ("silu", "mish", "logsigmoid", "hardswish")],
+    functional("relu", REAL + KINKS + EXTREMES, inplace=[OMITTED, True]),
+    functional(
+        "relu6",
+        REAL + KINKS + EXTREMES,
+        inplace=[OMITTED, True],
+        unlike_oneflow="it ignores inplace",
+    ),
+    functional("mish", REAL + KINKS + EXTREMES, unlike_oneflow="it overflows to NaN"),
+    *[functional(n, REAL + KINKS + EXTREMES) for n in ("silu", "logsigmoid", "hardswish")],
     functional("hardsigmoid", KINKS + EXTREMES),
     functional("hardtanh", REAL + KINKS, -0.5, 1.0),
     functional("leaky_relu", REAL + KINKS, [OMITTED, 0.2]),

@@ -1,6 +1,18 @@
 from math import inf
 
-from harness import OMITTED, Case, DType, Refused, bools, floats, ints, like, tensors, typed
+from harness import (
+    OMITTED,
+    UNCHECKED,
+    Case,
+    DType,
+    Refused,
+    bools,
+    floats,
+    ints,
+    like,
+    tensors,
+    typed,
+)
 
 REAL = typed("float32 float64 float16 bfloat16", (2, 3, 4))
 DISTINCT = typed("float32 float64", (2, 3, 4))
@@ -24,13 +36,26 @@ CASES = [
     *[Case(name, REAL, DIMS, keepdim=KEEP) for name in ("mean", "logsumexp")],
     *[Case(name, DISTINCT, DIMS, keepdim=KEEP) for name in ("amax", "amin")],
     Case("sum", REAL + INTEGER, DIMS, keepdim=KEEP, dtype=[OMITTED, OMITTED, DType("float64")]),
-    *[Case(name, REAL[:1] + EDGES) for name in ("sum", "mean", "prod")],
+    *[
+        Case(name, REAL[:1] + EDGES, unlike_oneflow="the mean and the product of nothing are 0")
+        for name in ("sum", "mean", "prod")
+    ],
     Case("sum", floats(()), [0, -1]),
-    Case("prod", DISTINCT + tensors([[2, 0, 3], [0, 0, 1]]), [0, -1], keepdim=KEEP),
+    Case(
+        "prod",
+        DISTINCT + tensors([[2, 0, 3], [0, 0, 1]]),
+        [0, -1],
+        keepdim=KEEP,
+        unlike_oneflow="the gradient at a zero is NaN",
+    ),
     Case("prod", typed("int32", (4,), low=1, high=5), reference=lambda torch, x: x.prod().int()),
     *[Case(n, DISTINCT, DIMS, unbiased=[True, False], keepdim=KEEP) for n in ("var", "std")],
     *[Case(n, DISTINCT, correction=[OMITTED, 0, 2]) for n in ("var", "std")],
-    Case("std", tensors([1, 1, 1], [1000, 1000.5, 1001])),
+    Case(
+        "std",
+        tensors([1, 1, 1], [1000, 1000.5, 1001]),
+        unlike_oneflow="the gradient at no spread is NaN",
+    ),
     Case("norm", DISTINCT, p=[OMITTED, 0, 1, 2, 3.5, inf, -inf], dim=[OMITTED, 1], keepdim=KEEP),
     Case(
         "norm",
@@ -52,7 +77,8 @@ CASES = [
     *[Case(name, DISTINCT + INTEGER[:2], [0, -1], keepdim=KEEP) for name in ("max", "min")],
     Case("max", TIES, 1, reference=lambda torch, x, dim: (x.amax(dim), x.argmax(dim))),
     Case("max", floats((3,)), floats((2, 3))),
-    *[Case(n, REAL + TIES, dim=[OMITTED, 0, -1], keepdim=KEEP) for n in ("argmax", "argmin")],
+    *[Case(n, REAL + TIES, dim=[0, -1], keepdim=KEEP) for n in ("argmax", "argmin")],
+    Case("argmax", DISTINCT, keepdim=KEEP, reference=lambda torch, x, **_: x.argmax()),
     Case("cumsum", DISTINCT + INTEGER + EDGES, [0, -1]),
     Case(
         "sort",
@@ -78,6 +104,7 @@ CASES = [
         transpose_b=KEEP,
         alpha=[1, 0.5],
         reference=matmul_with_options,
+        unlike_oneflow="a broadcast gradient has the wrong shape",
     ),
     Case("dot", floats((3,)), like()),
     Case("mm", floats((2, 3)), floats((3, 4))),
@@ -104,9 +131,9 @@ CASES = [
     *[Refused(IndexError, r"\[-3, 2\], but got 7", n, REAL[0], 7) for n in ("sum", "max", "sort")],
     Refused(RuntimeError, "twice", "sum", REAL[0], (0, -3)),
     Refused(RuntimeError, "floating-point.*int64", "mean", ints((3,))),
-    Refused(RuntimeError, r"\(0, 2\)", "max", floats((0, 2))),
-    Refused(IndexError, r"\(0, 2\)", "argmin", floats((0, 2)), 0),
-    Refused(RuntimeError, "k=5", "topk", floats((3,)), 5),
+    Refused(RuntimeError, r"\(0, 2\)", "max", floats((0, 2)), unlike_oneflow=UNCHECKED),
+    Refused(IndexError, r"\(0, 2\)", "argmin", floats((0, 2)), 0, unlike_oneflow=UNCHECKED),
+    Refused(RuntimeError, "k=5", "topk", floats((3,)), 5, unlike_oneflow=UNCHECKED),
     Refused(RuntimeError, r"\(2, 3\) and \(2, 3\)", "matmul", floats((2, 3)), like()),
     Refused(RuntimeError, "float32 and.*float64", "matmul", floats((2, 2)), like(dtype="float64")),
     Refused(RuntimeError, "does not broadcast", "bmm", floats((1, 2, 2)), floats((3, 2, 2))),

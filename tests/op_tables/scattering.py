@@ -54,6 +54,7 @@ CASES = [
         REPEATED,
         [2, *like()],
         reduce="multiply",
+        unlike_oneflow="it multiplies twice",
     ),
     *[
         Case(name, TABLE, 0, tensors([2, 0, 2], dtype="int64"), like(), alpha=[OMITTED, 2])

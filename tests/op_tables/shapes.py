@@ -1,4 +1,4 @@
-from harness import OMITTED, Case, DType, Refused, floats, ints, tensors, typed
+from harness import OMITTED, UNCHECKED, Case, DType, Refused, floats, ints, tensors, typed
 
 CUBE = typed("float32 int64 bool complex64", (2, 3, 4))
 DTYPES = [OMITTED, *map(DType, ["float64", "int32", "bfloat16"])]
@@ -43,7 +43,14 @@ def reshaped_in_place(flow, x, factor):
 
 CASES = [
     *[
-        Case(through(chain), floats((2, 3, 4)), floats(()), name=name, contiguous=True)
+        Case(
+            through(chain),
+            floats((2, 3, 4)),
+            floats(()),
+            name=name,
+            contiguous=True,
+            unlike_oneflow="autograd misses a write through a view",
+        )
         for name, chain in CHAINS.items()
     ],
     Case("Tensor.view", CUBE, [(24,), (-1, 4), (4, 1, -1, 2)], contiguous=True),
@@ -52,7 +59,7 @@ CASES = [
     Case(lambda flow, x: x.t().reshape(-1), floats((2, 3), (1, 3)), name="reshape that may copy"),
     Case(lambda flow, x: x.t().contiguous(), floats((2, 3), (1, 3)), name="contiguous"),
     Case("flatten", CUBE + floats((2, 0, 4)), start_dim=[OMITTED, 1], end_dim=[OMITTED, 1]),
-    Case("flatten", floats(())),
+    Case("flatten", floats(()), unlike_oneflow="it stays 0-d"),
     Case("squeeze", floats((1, 3, 1), (2, 1, 1), ()), [OMITTED, 0, -1]),
     Case("unsqueeze", CUBE + floats(()), [0, -1]),
     Case("permute", CUBE, [(2, 0, 1), (0, -1, 1)]),
@@ -115,6 +122,7 @@ CASES = [
         name="Tensor.contiguous_",
         contiguous=True,
         reference=lambda torch, x: x.t().reshape(-1),
+        unlike_oneflow="it scrambles the base",
     ),
     Case(
         lambda flow, x: x.expand(2, 3).fill_(2) * 1,
@@ -200,6 +208,7 @@ CASES = [
         lambda flow, x: x.expand(2, 3).add_(1),
         ROW,
         name="write to an expansion",
+        unlike_oneflow=UNCHECKED,
     ),
     Refused(RuntimeError, r"\(2, 3\) to \(4, 3\)", "Tensor.expand", MATRIX, (4, 3)),
     Refused(RuntimeError, r"\(0, 0\)", "permute", MATRIX, (0, 0)),
@@ -225,8 +234,17 @@ CASES = [
         tensors([2, 1], [5, -1], dtype="int64"),
         0,
         output_size=4,
+        unlike_oneflow=UNCHECKED,
     ),
-    Refused(RuntimeError, "within the 6", "as_strided", MATRIX, (2, 3), [(3, 2), (1,), (-1, 1)]),
+    Refused(
+        RuntimeError,
+        "within the 6",
+        "as_strided",
+        MATRIX,
+        (2, 3),
+        [(3, 2), (1,), (-1, 1)],
+        unlike_oneflow=UNCHECKED,
+    ),
     Refused(RuntimeError, "windows of 4", "Tensor.unfold", MATRIX, 1, 4, 1),
     Refused(
         RuntimeError,
@@ -234,6 +252,7 @@ CASES = [
         lambda flow, x: x.unfold(1, 2, 1).add_(1),
         MATRIX,
         name="write to windows that overlap",
+        unlike_oneflow=UNCHECKED,
     ),
     Refused(RuntimeError, "two different", "diagonal", MATRIX, 0, 1, -1),
     Refused(RuntimeError, r"\(2, 3\) evenly by 2", "hsplit", MATRIX, 2),

@@ -22,7 +22,13 @@ def unique_as_int32(torch, x, **options):
 
 CASES = [
     *[
-        Case(n, DISTINCT + HOLES, dim=[OMITTED, -1, (0, 1)], keepdim=KEEP)
+        Case(
+            n,
+            DISTINCT + HOLES,
+            dim=[OMITTED, -1, (0, 1)],
+            keepdim=KEEP,
+            unlike_oneflow="a NaN gets a gradient",
+        )
         for n in ("nansum", "nanmean")
     ],
     Case("nansum", INTEGER + EDGES + floats((0,)), dtype=[OMITTED, DType("float64")]),
@@ -41,7 +47,13 @@ CASES = [
     Case("diff", DISTINCT + INTEGER[:1], n=[OMITTED, 0, 2, 9], dim=[OMITTED, 1]),
     Case("diff", floats((3,)), prepend=floats((2,)), append=[OMITTED, *floats((1,))]),
     Case("median", DISTINCT + INTEGER + EDGES + floats((0,))),
-    Case("median", DISTINCT + EDGES + HOLES, [0, -1], keepdim=KEEP),
+    Case(
+        "median",
+        DISTINCT + EDGES + HOLES,
+        [0, -1],
+        keepdim=KEEP,
+        unlike_oneflow="it sorts a NaN last and passes over it",
+    ),
     Case("kthvalue", DISTINCT + HOLES, [1, 2], dim=[OMITTED, 0], keepdim=KEEP),
     Case(
         "mode",
@@ -62,6 +74,7 @@ CASES = [
         typed("float32", (2, 3), values=[[1, nan, 3], [4, 2, 9]], requires_grad=False),
         0.4,
         1,
+        unlike_oneflow="float32 gives float64",
     ),
     Case(
         "quantile",
