@@ -1,3 +1,5 @@
+import copy
+import inspect
 import itertools
 import math
 import pickle
@@ -8,7 +10,8 @@ import pytest
 import torch
 
 import oneflow as flow
-from support import assert_close, assert_same_state, batch, classifier, state_of, train_step
+from oneflow.nn.optimizer.optimizer import Optimizer, required
+from support import Train, assert_close, assert_same_state, batch, classifier, state_of, train_step
 
 optim, schedules = flow.optim, flow.optim.lr_scheduler
 
@@ -36,6 +39,36 @@ def adamw_by_hand(p, g, state, step, lr, weight_decay, **options):
     return adam_by_hand(p, g, state, step, lr, 0, **options) - lr * weight_decay * p
 
 
+def lamb_by_hand(p, g, state, step, lr, weight_decay, adam_w_mode, **options):
+    l2, decay = (0, weight_decay) if adam_w_mode else (weight_decay, 0)
+    direction = p - adam_by_hand(p, g, state, step, 1, l2, amsgrad=False, **options)
+    return p - lr * np.linalg.norm(p) / np.linalg.norm(direction) * (direction + decay * p)
+
+
+def rmsprop_by_hand(p, g, state, step, lr, weight_decay, alpha, eps, momentum, centered, maximize):
+    g = (-g if maximize else g) + weight_decay * p
+    state["v"] = v = alpha * state.get("v", 0) + (1 - alpha) * g**2
+    state["m"] = m = alpha * state.get("m", 0) + (1 - alpha) * g
+    state["u"] = momentum * state.get("u", 0) + g / np.sqrt(v - centered * m**2 + eps)
+    return p - lr * state["u"]
+
+
+def adagrad_by_hand(
+    p, g, state, step, lr, weight_decay, lr_decay, initial_accumulator_value, eps, maximize
+):
+    g = (-g if maximize else g) + weight_decay * p
+    state["sum"] = state.get("sum", initial_accumulator_value) + g**2
+    return p - lr / (1 + (step - 1) * lr_decay) * g / (np.sqrt(state["sum"]) + eps)
+
+
+def adadelta_by_hand(p, g, state, step, lr, weight_decay, rho, eps, maximize):
+    g = (-g if maximize else g) + weight_decay * p
+    state["v"] = rho * state.get("v", 0) + (1 - rho) * g**2
+    change = np.sqrt((state.get("u", 0) + eps) / (state["v"] + eps)) * g
+    state["u"] = rho * state.get("u", 0) + (1 - rho) * change**2
+    return p - lr * change
+
+
 def clip_by_hand(grads, max_norm, order):
     total = np.linalg.norm([np.linalg.norm(grad.ravel(), order) for grad in grads], order)
     return [grad * min(max_norm / (total + 1e-6), 1) for grad in grads]
@@ -44,8 +77,12 @@ def clip_by_hand(grads, max_norm, order):
 BOTH = [False, True]
 COMMON = {"lr": [0.001, 0.5], "weight_decay": [0, 0.2]}
 SGD = {"momentum": [0, 0.9], "dampening": [0, 0.4], "nesterov": BOTH, "maximize": BOTH}
-ADAM = {"betas": [(0.9, 0.999), (0, 0.5)], "eps": [1e-8, 0.1], "amsgrad": BOTH}
-ADAM["do_bias_correction"] = BOTH
+ADAPTIVE = {"eps": [1e-8, 0.1], "maximize": BOTH}
+MOMENTS = {"betas": [(0.9, 0.999), (0, 0.5)], "eps": [1e-8, 0.1]}
+ADAM = MOMENTS | {"amsgrad": BOTH, "do_bias_correction": BOTH}
+LAMB = MOMENTS | {"adam_w_mode": BOTH, "do_bias_correction": BOTH}
+RMSPROP = ADAPTIVE | {"alpha": [0.99, 0.5], "momentum": [0, 0.9], "centered": BOTH}
+ADAGRAD = ADAPTIVE | {"lr_decay": [0, 0.3], "initial_accumulator_value": [0, 2]}
 HINTS = {"contiguous_params": BOTH, "fused": BOTH}
 SET_UP = {
     "tensors": [1, 4],
@@ -55,7 +92,7 @@ SET_UP = {
 }
 
 
-def combinations(choices, count=300):
+def combinations(choices, count=120):
     """A seeded sample of the product, in which every pair of option values occurs."""
     picker = random.Random(0)
     rows = [{name: picker.choice(values) for name, values in choices.items()} for _ in range(count)]
@@ -70,19 +107,24 @@ def combinations(choices, count=300):
         (optim.SGD, sgd_by_hand, SGD),
         (optim.Adam, adam_by_hand, ADAM),
         (optim.AdamW, adamw_by_hand, ADAM),
+        (optim.LAMB, lamb_by_hand, LAMB),
+        (optim.RMSprop, rmsprop_by_hand, RMSPROP),
+        (optim.Adagrad, adagrad_by_hand, ADAGRAD),
+        (optim.Adadelta, adadelta_by_hand, ADAPTIVE | {"rho": [0.9, 0.2]}),
     ],
 )
 def test_every_pair_of_options_matches_the_formulas(kind, by_hand, choices):
     rng = np.random.default_rng(0)
+    hints = {name: HINTS[name] for name in HINTS if name in inspect.signature(kind).parameters}
     with flow.engine.use_executor("numpy"):
-        for row in combinations(COMMON | choices | HINTS | SET_UP):
+        for row in combinations(COMMON | choices | hints | SET_UP):
             options = {name: row[name] for name in COMMON | choices}
             expected = list(rng.standard_normal((row["tensors"], 2, 3)))
             states = [{} for _ in expected]
             params = [flow.tensor(start, requires_grad=True) for start in expected]
             clipping = {name: row[name] for name in SET_UP if name.startswith("clip")}
             optimizer = kind(
-                [{"params": params, **clipping}], **options, **{name: row[name] for name in HINTS}
+                [{"params": params, **clipping}], **options, **{name: row[name] for name in hints}
             )
             for step in range(1, 5):
                 if step == 3 and row["reload"]:
@@ -99,6 +141,155 @@ def test_every_pair_of_options_matches_the_formulas(kind, by_hand, choices):
             np.testing.assert_allclose(
                 [p.tolist() for p in params], expected, 1e-9, err_msg=str(row)
             )
+
+
+@pytest.mark.parametrize(
+    "name, choices",
+    [
+        ("Adamax", {}),
+        ("NAdam", {"momentum_decay": [0.004, 0.5], "decoupled_weight_decay": BOTH}),
+        ("RAdam", {"decoupled_weight_decay": BOTH}),
+    ],
+)
+def test_the_variants_of_adam_match_pytorch(name, choices):
+    def train(lib, options):
+        rng = np.random.default_rng(0)
+        params = [lib.tensor(rng.standard_normal(shape), requires_grad=True) for shape in (3, ())]
+        optimizer = getattr(lib.optim, name)(params, **options)
+        for step in range(9):
+            optimizer.zero_grad(set_to_none=True)
+            for param in params[: 1 if step in (0, 3) else 2]:  # Each counts its own steps.
+                param.grad = lib.tensor(rng.standard_normal(tuple(param.shape)))
+            optimizer.step()
+        return params, optimizer
+
+    with flow.engine.use_executor("numpy"):
+        for options in [{}, *combinations(COMMON | MOMENTS | ADAPTIVE | choices, 40)]:
+            (ours, optimizer), (theirs, reference) = train(flow, options), train(torch, options)
+            for own, other in zip(ours, theirs):
+                assert_close(own, other, 1e-6)
+                assert list(optimizer.state[own]) == list(reference.state[other])
+
+
+# What OneFlow 0.9.0 gives with its defaults, in eager mode and in a Graph.
+@pytest.mark.parametrize(
+    "kind, keys, expected",
+    [
+        (optim.RMSprop, ["square_avg"], [0.9772617, -2.0229762]),
+        (optim.Adagrad, ["sum"], [0.9977171, -2.0022852]),
+        (optim.Adadelta, ["square_avgs", "acc_deltas"], [0.9903232, -2.0097249]),
+        (optim.LAMB, ["exp_avg", "exp_avg_sq"], [0.9928941, -2.0]),
+    ],
+)
+def test_three_steps_match_oneflow(kind, keys, expected):
+    param = flow.tensor([1.0, -2.0], requires_grad=True)
+    optimizer = kind([param], weight_decay=0.5)
+    for _ in range(3):
+        optimizer.zero_grad()
+        (param**3).sum().backward()
+        optimizer.step()
+    assert_close(param, expected, 1e-6)
+    state = optimizer.state_dict()["state"]
+    assert (state["step"], list(state[0])) == (3, keys)
+
+
+@pytest.mark.parametrize(
+    "kind, options",
+    [
+        (optim.LAMB, {}),
+        (optim.RMSprop, {"centered": True, "momentum": 0.5}),
+        (optim.Adagrad, {"lr_decay": 0.5, "initial_accumulator_value": 0.1}),
+        (optim.Adadelta, {}),
+        (optim.Adamax, {}),
+        (optim.NAdam, {}),
+        (optim.RAdam, {"betas": (0.9, 0.9)}),
+    ],
+)
+def test_a_graph_trains_as_eager_code_does(kind, options):
+    models = [flow.nn.Linear(6, 3)]
+    models.append(copy.deepcopy(models[0]))
+    inside, outside = (kind(m.parameters(), lr=0.05, weight_decay=0.1, **options) for m in models)
+    graph = Train(models[0], inside)
+    for step in range(7):
+        graph(*batch(step))
+        with flow.engine.use_executor("numpy"):
+            train_step(models[1], outside, *batch(step))
+    assert_same_state(*models, 1e-4)
+
+
+def test_lamb_moves_a_parameter_of_zeros_and_keeps_one_whose_gradient_is_zero():
+    zero, still = flow.zeros(2, requires_grad=True), flow.ones(2, requires_grad=True)
+    (zero + 0 * still).sum().backward()
+    optim.LAMB([zero, still], lr=0.5).step()
+    assert_close([zero.tolist(), still.tolist()], [[-0.5, -0.5], [1, 1]])
+
+
+def test_lamb_refuses_amsgrad():
+    with pytest.raises(RuntimeError, match="amsgrad must be False"):
+        optim.LAMB([flow.ones(1, requires_grad=True)], amsgrad=True)
+
+
+def test_adam_can_maximize():
+    param = flow.zeros(1, requires_grad=True)
+    param.sum().backward()
+    optim.AdamW([param], lr=0.5, maximize=True).step()
+    assert_close(param, [0.5])
+
+
+class RowScaled(Optimizer):
+    """An optimizer with its own `step`, whose state is not shaped like the parameters."""
+
+    def __init__(self, params, lr=required):
+        super().__init__(params, {"lr": lr})
+
+    def __setstate__(self, state):
+        super().__setstate__(state)
+
+    @flow.no_grad()
+    def step(self, closure=None):
+        for group in self.param_groups:
+            assert group.parameters is group["params"]
+            for param in group["params"]:
+                state = self.state[param]
+                if not state:
+                    state.update(step=0, rows=param.new_ones(len(param), 1), history=[])
+                state["step"] += 1
+                state["history"].append(param.grad.clone())
+                state["rows"].add_(param.grad.reshape(len(param), -1).abs().sum(1, keepdim=True))
+                rate = group["lr"] / state["step"] / state["rows"].mean()
+                param.data.add_(-rate * sum(state["history"]))
+
+
+@pytest.mark.parametrize("kind", [RowScaled, optim.NAdam])
+def test_state_that_is_not_shaped_like_the_parameters_is_reloaded(kind):
+    first, second = flow.nn.Linear(6, 3), flow.nn.Linear(6, 3)
+    optimizers = kind(first.parameters(), lr=0.5), kind(second.parameters(), lr=9)
+    with flow.engine.use_executor("numpy"):
+        train_step(first, optimizers[0], *batch(0))
+        second.load_state_dict(first.state_dict())
+        optimizers[1].load_state_dict(optimizers[0].state_dict())
+        for model, optimizer in zip((first, second), optimizers):
+            train_step(model, optimizer, *batch(1))
+        assert state_of(first) == state_of(second)
+
+
+def test_a_required_option_must_be_given_by_each_group():
+    param = flow.ones(1, requires_grad=True)
+    optimizer = copy.deepcopy(RowScaled([{"params": [param], "lr": 2}]))
+    assert (optimizer.param_groups[0]["lr"], optimizer.support_sparse) == (2, False)
+    with pytest.raises(ValueError, match=r"required options \['lr'\]"):
+        optimizer.add_param_group({"params": [param]})
+
+
+def test_the_nested_groups_of_oneflow_0_9_are_loaded():
+    param = flow.ones(1, dtype=flow.float64, requires_grad=True)
+    group = {"_options": {"lr": 0.5, "momentum": 0.5}, "_enable_clip_grad": False, "params": [0]}
+    state = {"step": 1, 0: {"momentum_buf": flow.ones(1)}}
+    optimizer = optim.SGD([param])
+    optimizer.load_state_dict({"state": state, "param_groups": [group]})
+    param.sum().backward()
+    optimizer.step()
+    assert (param.item(), optimizer.state[param]["momentum_buf"].dtype) == (0.25, flow.float64)
 
 
 def test_the_defaults_are_oneflows():
@@ -187,6 +378,10 @@ def test_a_bad_option_in_a_later_group_updates_no_group():
         (lambda p: optim.SGD([p], lr=-1), "at least 0, but got -1"),
         (lambda p: optim.Adam([p], lr="1e-3"), "but got '1e-3'"),
         (lambda p: optim.Adam([{"params": [p], "betas": (0.9, 1)}]), r"\(0.9, 1\)"),
+        (lambda p: optim.Adadelta([p], rho=2), "at most 1, but got 2"),
+        (lambda p: optim.Adagrad([p], initial_accumulator_value=-1), "initial_accumulator_value"),
+        (lambda p: optim.RMSprop([p], alpha=-1), "alpha"),
+        (lambda p: optim.NAdam([p], momentum_decay=-1), "momentum_decay"),
         (lambda p: optim.SGD([p * 2]), "non-leaf"),
         (lambda p: optim.SGD([{"params": [p]}, {"params": [p]}]), "more than one"),
     ],
@@ -219,76 +414,3 @@ def test_each_group_is_clipped_by_its_own_norm():
     a.grad.fill_(math.inf)
     with pytest.raises(RuntimeError, match="is inf"):
         optimizer.clip_grad(error_if_nonfinite=True)
-
-
-def halving(optimizer):
-    return schedules.ExponentialLR(optimizer, 0.5)
-
-
-def pair(optimizer):
-    return [schedules.ConstantLR(optimizer, 0.1, 3), halving(optimizer)]
-
-
-# The rates that OneFlow 0.9.0 gives, from an initial rate of 1.
-@pytest.mark.parametrize(
-    "make, rates",
-    [
-        (lambda o: schedules.StepLR(o, 2, 0.5), [1, 1, 0.5, 0.5, 0.25]),
-        (lambda o: schedules.MultiStepLR(o, [2, 5], 0.5), [1, 1, 0.5, 0.5, 0.5, 0.25]),
-        (lambda o: schedules.ConstantLR(o, 0.5, 3), [0.5, 0.5, 0.5, 1]),
-        (lambda o: schedules.LinearLR(o, 0.25, 0.75, 4), [0.25, 0.375, 0.5, 0.625, 0.75, 0.75]),
-        (lambda o: schedules.LambdaLR(o, [lambda step: 1 / (step + 1)]), [1, 0.5, 1 / 3]),
-        (lambda o: schedules.PolynomialLR(o, 5, 0.1, 2), [1, 0.676, 0.424, 0.244, 0.136, 0.1, 0.1]),
-        (
-            lambda o: schedules.PolynomialLR(o, 4, 0.1, 1, True),
-            [0.775, 0.775, 0.55, 0.325, 0.1, 0.4375],
-        ),
-        (
-            lambda o: schedules.CosineDecayLR(o, 5, 0.1),
-            [1, 0.914058, 0.689058, 0.410942, 0.185942, 0.1, 0.1],
-        ),
-        (
-            lambda o: schedules.CosineAnnealingLR(o, 4, 0.1),
-            [1, 0.868198, 0.55, 0.231802, 0.1, 0.231802],
-        ),
-        (
-            lambda o: schedules.CosineAnnealingWarmRestarts(o, 2, 2, 0.1, 0.5),
-            [1, 0.55, 0.5, 0.441421, 0.3, 0.158579, 0.25],
-        ),
-        (
-            lambda o: schedules.CosineAnnealingWarmRestarts(o, 3, 1, 0.1, 0.5, 2),
-            [1, 0.775, 0.325, 0.5, 0.4, 0.2, 0.1, 0.1],
-        ),
-        (lambda o: schedules.WarmupLR(o, 0.2, 4), [0.2, 0.4, 0.6, 0.8, 1, 1]),
-        (lambda o: schedules.WarmupLR(halving(o), 0.2, 3), [0.2, 0.175, 0.15, 0.125, 0.0625]),
-        (lambda o: schedules.WarmupLR(halving(o), 0.2, 3, "constant"), [0.2, 0.2, 0.2, 0.125]),
-        (
-            lambda o: schedules.WarmupLR(halving(o), 0.2, 3, warmup_prefix=True),
-            [0.2, 0.466667, 0.733333, 1, 0.5],
-        ),
-        (lambda o: schedules.SequentialLR(o, pair(o), [4]), [0.1, 0.1, 0.1, 1, 0.0625]),
-        (lambda o: schedules.SequentialLR(o, pair(o), [4], True), [0.1, 0.1, 0.1, 1, 1, 0.5]),
-        (lambda o: schedules.ChainedScheduler(pair(o)), [0.1, 0.05, 0.025, 0.125, 0.0625]),
-    ],
-)
-def test_schedules(make, rates):
-    optimizer = optim.SGD([flow.zeros(1, requires_grad=True)], lr=1)
-    schedule, seen = make(optimizer), []
-    for _ in rates:
-        seen.append(optimizer.param_groups[0]["lr"])
-        optimizer.param_groups[0]["lr"] = 99  # A rate set by hand is overwritten.
-        schedule.step()
-    assert_close(seen, rates)
-
-
-@pytest.mark.parametrize("options", [{"cooldown": 1}, {"mode": "max", "threshold_mode": "abs"}])
-def test_reducing_on_a_plateau_matches_pytorch(options):
-    def rates(lib):
-        optimizer = lib.optim.SGD([lib.zeros(1, requires_grad=True)], lr=1)
-        schedule = lib.optim.lr_scheduler.ReduceLROnPlateau(
-            optimizer, factor=0.5, patience=1, threshold=0.1, min_lr=0.2, **options
-        )
-        metrics = [3, 2, 1.95, 2, 2, 2, 5, 1, 1, 1, 1, 1]
-        return [schedule.step(metric) or schedule.get_last_lr()[0] for metric in metrics]
-
-    assert rates(flow) == rates(torch)

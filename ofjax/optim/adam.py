@@ -1,4 +1,4 @@
-"""Adam and AdamW."""
+"""OneFlow's optimizers that keep two moments of the gradient: Adam, AdamW and LAMB."""
 
 from typing import Any, ClassVar
 
@@ -6,7 +6,16 @@ from ofjax.optim.optimizer import Optimizer, ParamGroup, Params, Rule, require_n
 from ofjax_ops import optim as ops
 
 
-class Adam(Optimizer):
+class MomentOptimizer(Optimizer):
+    """An optimizer whose running averages fade at the two rates "betas"."""
+
+    def _validate(self, group: ParamGroup) -> None:
+        require_not_negative(group, "lr", "eps", "weight_decay")
+        if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
+            raise ValueError(f"betas must be two numbers in [0, 1), but got {group['betas']}")
+
+
+class Adam(MomentOptimizer):
     """Steps scaled by running moments of the gradient, to which weight decay is added.
 
     As in OneFlow, bias correction counts the optimizer's steps, and not each parameter's.
@@ -25,6 +34,8 @@ class Adam(Optimizer):
         do_bias_correction: bool = True,
         contiguous_params: bool = False,
         fused: bool = False,
+        *,
+        maximize: bool = False,
     ) -> None:
         options: dict[str, Any] = {
             "lr": lr,
@@ -32,13 +43,12 @@ class Adam(Optimizer):
             "eps": eps,
             "weight_decay": weight_decay,
         }
-        options |= {"amsgrad": amsgrad, "do_bias_correction": do_bias_correction}
+        options |= {
+            "amsgrad": amsgrad,
+            "do_bias_correction": do_bias_correction,
+            "maximize": maximize,
+        }
         super().__init__(params, options | {"contiguous_params": contiguous_params, "fused": fused})
-
-    def _validate(self, group: ParamGroup) -> None:
-        require_not_negative(group, "lr", "eps", "weight_decay")
-        if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
-            raise ValueError(f"betas must be two numbers in [0, 1), but got {group['betas']}")
 
     def _rule(self, group: ParamGroup) -> Rule:
         step = self.state["step"] + 1
@@ -49,6 +59,7 @@ class Adam(Optimizer):
             static={
                 "decoupled_decay": self._decouples_decay,
                 "bias_correction": group["do_bias_correction"],
+                "maximize": group["maximize"],
             },
         )
 
@@ -57,3 +68,51 @@ class AdamW(Adam):
     """Adam whose weight decay shrinks the parameter directly. As in OneFlow, it is 0 by default."""
 
     _decouples_decay = True
+
+
+class LAMB(MomentOptimizer):
+    """Adam for large batches: each tensor moves by `lr` times its own norm.
+
+    Weight decay is added to that move with `adam_w_mode`, and otherwise to the gradient.
+
+    >>> w = flow.tensor([300.0], requires_grad=True)
+    >>> w.sum().backward()
+    >>> flow.optim.LAMB([w], lr=0.1).step()
+    >>> round(w.item())
+    270
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.001,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        adam_w_mode: bool = True,
+        do_bias_correction: bool = True,
+        amsgrad: bool = False,
+        contiguous_params: bool = False,
+    ) -> None:
+        options = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        options |= {"adam_w_mode": adam_w_mode, "do_bias_correction": do_bias_correction}
+        super().__init__(
+            params, options | {"amsgrad": amsgrad, "contiguous_params": contiguous_params}
+        )
+
+    def _validate(self, group: ParamGroup) -> None:
+        super()._validate(group)
+        if group["amsgrad"]:
+            raise RuntimeError("LAMB has no AMSGrad form, so amsgrad must be False")
+
+    def _rule(self, group: ParamGroup) -> Rule:
+        step = self.state["step"] + 1
+        return Rule(
+            ops.lamb,
+            state=("exp_avg", "exp_avg_sq"),
+            data=(group["lr"], *group["betas"], group["eps"], group["weight_decay"], step),
+            static={
+                "decoupled_decay": group["adam_w_mode"],
+                "bias_correction": group["do_bias_correction"],
+            },
+        )

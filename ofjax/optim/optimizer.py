@@ -17,11 +17,15 @@ from ofjax.core.mutation import write_all
 from ofjax.core.recorder import cut
 from ofjax.core.tensor_base import wrap
 from ofjax.engine.value import Value, Zeros
+from ofjax.functions.creation import as_tensor
 from ofjax.functions.gradients import clear_grads
 from ofjax.optim.clipping import clip_grad_norm_
 from ofjax_ops import optim as ops
 
 Params = Iterable[Tensor] | Iterable[dict[str, Any]]
+
+required = NotImplemented
+"""As the default of an option, says that each group must give its own value."""
 
 
 class Rule(NamedTuple):
@@ -29,7 +33,7 @@ class Rule(NamedTuple):
 
     Attributes:
         function: A pure rule from `ofjax_ops.optim`.
-        state: The names of the tensors that it keeps for each parameter. They start as zeros.
+        state: The names of the tensors that it keeps for each parameter.
         data: Its hyperparameters, in order: whatever a schedule may change.
         static: Its keyword arguments.
     """
@@ -53,6 +57,7 @@ class ParamGroup(dict[str, Any]):
         """The group itself."""
         return self
 
+    contiguous_parameters = _parameters = parameters
     _options = options
 
 
@@ -61,7 +66,7 @@ class Optimizer:
 
     `parameters` are tensors, or groups: dicts with "params" and any options that differ from
     `options`. A group with "clip_grad_max_norm" is clipped by `clip_grad`, in the norm
-    "clip_grad_norm_type".
+    "clip_grad_norm_type". A subclass may define `step` itself, but then no Graph can use it.
 
     Attributes:
         state: A dict of tensors for each parameter, and under "step" the number of steps taken.
@@ -84,6 +89,16 @@ class Optimizer:
         """OneFlow 0.9's name for `state`, which subclasses written for it use."""
         return self.state
 
+    @property
+    def _default_options(self) -> dict[str, Any]:
+        """OneFlow 0.9's name for `defaults`."""
+        return self.defaults
+
+    @property
+    def support_sparse(self) -> bool:
+        """Whether a Graph takes this optimizer with `is_sparse=True`. It takes none."""
+        return False
+
     @staticmethod
     def _empty_state() -> dict[Any, Any]:
         return defaultdict(dict, step=0)
@@ -101,14 +116,16 @@ class Optimizer:
                 raise TypeError(f"an optimizer takes tensors, but got a {type(param).__name__}")
             if not param.is_leaf:
                 raise ValueError(f"can't optimize a non-leaf tensor, of shape {tuple(param.shape)}")
-        if not set(self._parameters()).isdisjoint(params):
+        if not set(self._all_parameters()).isdisjoint(params):
             raise ValueError("some parameters appear in more than one parameter group")
         group = ParamGroup({**self.defaults, **param_group, "params": list(dict.fromkeys(params))})
+        if missing := [name for name, value in group.items() if value is required]:
+            raise ValueError(f"a parameter group lacks the required options {missing}")
         self._validate(group)
         self.param_groups.append(group)
         return group
 
-    def _parameters(self) -> list[Tensor]:
+    def _all_parameters(self) -> list[Tensor]:
         return [param for group in self.param_groups for param in group["params"]]
 
     def _validate(self, group: ParamGroup) -> None:
@@ -116,6 +133,10 @@ class Optimizer:
 
     def _rule(self, group: ParamGroup) -> Rule:
         raise NotImplementedError(f"{type(self).__name__} does not define step")
+
+    def _initial(self, name: str, param: Tensor, group: ParamGroup) -> Tensor:
+        """What the rule's state of this name starts as."""
+        return wrap(Zeros(param._spec))
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient.
@@ -139,7 +160,7 @@ class Optimizer:
             for param in group["params"]:
                 if param._grad is not None:
                     by_place[param._place].append(
-                        (param, param._grad, *self._state_of(param, rule.state))
+                        (param, param._grad, *self._state_of(param, group, rule.state))
                     )
             for rows in by_place.values():
                 data = fresh(partial(self._hyperparameters, group), float, len(rule.data))
@@ -156,11 +177,11 @@ class Optimizer:
     def _hyperparameters(self, group: ParamGroup) -> tuple[float, ...]:
         return self._rule(group).data
 
-    def _state_of(self, param: Tensor, names: tuple[str, ...]) -> list[Tensor]:
+    def _state_of(self, param: Tensor, group: ParamGroup, names: tuple[str, ...]) -> list[Tensor]:
         state = self.state[param]
         for name in names:
             if name not in state:
-                state[name] = wrap(Zeros(param._spec))
+                state[name] = self._initial(name, param, group)
         return [state[name] for name in names]
 
     def clip_grad(self, error_if_nonfinite: bool = False) -> None:
@@ -172,11 +193,11 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = False) -> None:
         """Fill each gradient with zeros, or drop it, so that `step` passes over its parameter."""
-        clear_grads(self._parameters(), set_to_none)
+        clear_grads(self._all_parameters(), set_to_none)
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with each parameter replaced by its number."""
-        numbers = {param: number for number, param in enumerate(self._parameters())}
+        numbers = {param: number for number, param in enumerate(self._all_parameters())}
         state = {numbers.get(key, key): copy.copy(value) for key, value in self.state.items()}
         groups = [{**g, "params": [numbers[p] for p in g["params"]]} for g in self.param_groups]
         return {"state": state, "param_groups": groups}
@@ -184,37 +205,58 @@ class Optimizer:
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take over a copy of the state and the options from `state_dict()`."""
         saved = copy.deepcopy(state_dict)
-        sizes = [
-            [len(g["params"]) for g in groups]
-            for groups in (saved["param_groups"], self.param_groups)
-        ]
+        groups = [_flattened(group) for group in saved["param_groups"]]
+        sizes = [[len(g["params"]) for g in some] for some in (groups, self.param_groups)]
         if sizes[0] != sizes[1]:
             raise ValueError(
                 f"the state dict has groups of {sizes[0]} parameters, but the optimizer {sizes[1]}"
             )
-        numbers = [number for group in saved["param_groups"] for number in group["params"]]
-        params, state = dict(zip(numbers, self._parameters())), self._empty_state()
-        for key, value in saved["state"].items():
-            if key in params:
-                state[params[key]] = {
-                    name: _fitted(item, params[key]) for name, item in value.items()
-                }
-            else:
-                state[key] = value
+        state = self._empty_state()
+        for own, group in zip(self.param_groups, groups):
+            for param, number in zip(own["params"], group.pop("params")):
+                if (items := saved["state"].pop(number, None)) is not None:
+                    state[param] = self._fitted(items, param, ParamGroup(own | group))
+        state.update(saved["state"])
         self.state = state
-        for group, options in zip(self.param_groups, saved["param_groups"]):
-            group.update(options, params=group["params"])
+        for own, group in zip(self.param_groups, groups):
+            own.update(group)
+
+    def _fitted(self, items: Any, param: Tensor, group: ParamGroup) -> Any:
+        """A parameter's saved state, on its device, and in the form that the rule needs."""
+        items = _moved(items, param)
+        has_rule = type(self)._rule is not Optimizer._rule
+        for name in self._rule(group).state if has_rule else ():
+            if name in items:
+                model = self._initial(name, param, group)
+                item = as_tensor(items[name], model.dtype, model.device)
+                if item.shape != model.shape:
+                    raise ValueError(
+                        f"the state dict has {name!r} of shape {tuple(item.shape)} for a "
+                        f"parameter of shape {tuple(param.shape)}"
+                    )
+                items[name] = item
+        return items
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)  # Subclasses written for PyTorch extend this.
 
 
-def _fitted(item: Any, param: Tensor) -> Any:
-    if not isinstance(item, Tensor) or (item.ndim == 0 and param.ndim > 0):
-        return item
-    if item.shape != param.shape:
-        raise ValueError(
-            f"the state dict has state of shape {tuple(item.shape)} for a parameter of shape "
-            f"{tuple(param.shape)}"
-        )
-    return item.to(param)
+def _flattened(group: dict[str, Any]) -> dict[str, Any]:
+    """A saved group, with the options that OneFlow 0.9 nests brought to the top."""
+    own = {
+        key: value for key, value in group.items() if key not in ("_options", "_enable_clip_grad")
+    }
+    return {**group.get("_options", {}), **own}
+
+
+def _moved(item: Any, param: Tensor) -> Any:
+    if isinstance(item, Tensor):
+        return item.to(param.device)
+    if type(item) is dict:
+        return {key: _moved(value, param) for key, value in item.items()}
+    if type(item) in (list, tuple):
+        return type(item)(_moved(value, param) for value in item)
+    return item
 
 
 def require_not_negative(group: ParamGroup, *names: str) -> None:

@@ -35,9 +35,11 @@ class SGD(Optimizer):
         require_not_negative(group, "lr", "momentum", "weight_decay")
 
     def _rule(self, group: ParamGroup) -> Rule:
+        # A momentum that is cycled may pass through zero.
+        has_momentum = group["momentum"] or "max_momentum" in group
         return Rule(
             ops.sgd,
-            state=("momentum_buf",) if group["momentum"] else (),
+            state=("momentum_buf",) if has_momentum else (),
             data=(group["lr"], group["momentum"], group["dampening"], group["weight_decay"]),
             static={"nesterov": group["nesterov"], "maximize": group["maximize"]},
         )

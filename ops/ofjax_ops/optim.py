@@ -22,6 +22,30 @@ def _like(param: Array, *scalars: Array) -> list[Array]:
     return [scalar.astype(param.dtype) for scalar in scalars]
 
 
+def _downhill(param: Array, grad: Array, weight_decay: Array, maximize: bool) -> Array:
+    """The gradient of what is minimised, with an L2 penalty."""
+    return (-grad if maximize else grad) + weight_decay.astype(param.dtype) * param
+
+
+def _decayed(
+    param: Array, grad: Array, lr: Array, weight_decay: Array, decoupled: bool, maximize: bool
+) -> tuple[Array, Array]:
+    """The parameter and the gradient, with weight decay applied to one of them."""
+    if decoupled:
+        return param - (lr * weight_decay).astype(param.dtype) * param, -grad if maximize else grad
+    return param, _downhill(param, grad, weight_decay, maximize)
+
+
+def _mean(old: Array, new: Array, beta: Array) -> Array:
+    beta, rest = _like(old, beta, 1 - beta)
+    return beta * old + rest * new
+
+
+def _mean_square(old: Array, new: Array, beta: Array) -> Array:
+    beta, rest = _like(old, beta, 1 - beta)
+    return beta * old + rest * new * new
+
+
 def sgd(
     param: Array,
     grad: Array,
@@ -35,8 +59,8 @@ def sgd(
     maximize: bool,
 ) -> State:
     """Gradient descent. The state is the velocity, or empty without momentum."""
-    lr, momentum, undamped, weight_decay = _like(param, lr, momentum, 1 - dampening, weight_decay)
-    grad = (-grad if maximize else grad) + weight_decay * param
+    lr, momentum, undamped = _like(param, lr, momentum, 1 - dampening)
+    grad = _downhill(param, grad, weight_decay, maximize)
     if not state:
         return (param - lr * grad,)
     velocity = momentum * state[0] + undamped * grad
@@ -56,22 +80,184 @@ def adam(
     *,
     decoupled_decay: bool,
     bias_correction: bool,
+    maximize: bool,
 ) -> State:
     """Adam, or AdamW. The state is the two moments, and for AMSGrad the second's maximum."""
     step_size, root_scale = lr, jnp.ones_like(lr)
     if bias_correction:
         step_size, root_scale = lr / (1 - beta1**step), jax.lax.rsqrt(1 - beta2**step)
     step_size, root_scale, eps = _like(param, step_size, root_scale, eps)
-    if decoupled_decay:
-        param = param - (lr * weight_decay).astype(param.dtype) * param
-    else:
-        grad = grad + weight_decay.astype(param.dtype) * param
-    beta1, rest1, beta2, rest2 = _like(param, beta1, 1 - beta1, beta2, 1 - beta2)
-    mean = beta1 * state[0] + rest1 * grad
-    squares = [beta2 * state[1] + rest2 * grad * grad]
+    param, grad = _decayed(param, grad, lr, weight_decay, decoupled_decay, maximize)
+    mean, squares = _mean(state[0], grad, beta1), [_mean_square(state[1], grad, beta2)]
     if len(state) == 3:
         squares.append(jnp.maximum(state[2], squares[0]))
     return param - step_size * mean / (jnp.sqrt(squares[-1]) * root_scale + eps), mean, *squares
+
+
+def lamb(
+    param: Array,
+    grad: Array,
+    state: State,
+    lr: Array,
+    beta1: Array,
+    beta2: Array,
+    eps: Array,
+    weight_decay: Array,
+    step: Array,
+    *,
+    decoupled_decay: bool,
+    bias_correction: bool,
+) -> State:
+    """Adam's direction, made as long as the parameter. The state is the two moments."""
+    if not decoupled_decay:
+        grad = _downhill(param, grad, weight_decay, maximize=False)
+    mean, square = _mean(state[0], grad, beta1), _mean_square(state[1], grad, beta2)
+    biases = (1 - beta1**step, 1 - beta2**step) if bias_correction else (jnp.ones_like(lr),) * 2
+    lr, eps, weight_decay, bias1, bias2 = _like(param, lr, eps, weight_decay, *biases)
+    direction = mean / bias1 / (jnp.sqrt(square / bias2) + eps)
+    size, length = (jnp.sqrt(jnp.sum(x * x)) for x in (param, direction))
+    trust = jnp.where((size > 0) & (length > 0), size / length, 1)
+    if decoupled_decay:  # As in OneFlow, and unlike the paper, the decay is not part of the length.
+        direction += weight_decay * param
+    return param - lr * trust * direction, mean, square
+
+
+def adamax(
+    param: Array,
+    grad: Array,
+    state: State,
+    lr: Array,
+    beta1: Array,
+    beta2: Array,
+    eps: Array,
+    weight_decay: Array,
+    *,
+    maximize: bool,
+) -> State:
+    """Adamax. The state is the step count, the mean gradient, and its fading peak."""
+    step = state[0] + 1
+    grad = _downhill(param, grad, weight_decay, maximize)
+    step_size, beta2, eps = _like(param, lr / (1 - beta1**step), beta2, eps)
+    mean, peak = _mean(state[1], grad, beta1), jnp.maximum(beta2 * state[2], jnp.abs(grad) + eps)
+    return param - step_size * mean / peak, step, mean, peak
+
+
+def nadam(
+    param: Array,
+    grad: Array,
+    state: State,
+    lr: Array,
+    beta1: Array,
+    beta2: Array,
+    eps: Array,
+    weight_decay: Array,
+    momentum_decay: Array,
+    *,
+    decoupled_decay: bool,
+    maximize: bool,
+) -> State:
+    """NAdam. The state is the step count, the product of the momenta so far, and two moments."""
+    step = state[0] + 1
+    param, grad = _decayed(param, grad, lr, weight_decay, decoupled_decay, maximize)
+    mean, square = _mean(state[2], grad, beta1), _mean_square(state[3], grad, beta2)
+    momentum, upcoming = (beta1 * (1 - 0.96 ** (t * momentum_decay) / 2) for t in (step, step + 1))
+    product = state[1] * momentum
+    weights = lr * (1 - momentum) / (1 - product), lr * upcoming / (1 - product * upcoming)
+    of_grad, of_mean, bias2, eps = _like(param, *weights, 1 - beta2**step, eps)
+    change = (of_grad * grad + of_mean * mean) / (jnp.sqrt(square / bias2) + eps)
+    return param - change, step, product, mean, square
+
+
+def radam(
+    param: Array,
+    grad: Array,
+    state: State,
+    lr: Array,
+    beta1: Array,
+    beta2: Array,
+    eps: Array,
+    weight_decay: Array,
+    *,
+    decoupled_decay: bool,
+    maximize: bool,
+) -> State:
+    """RAdam. The state is the step count and the two moments."""
+    step = state[0] + 1
+    param, grad = _decayed(param, grad, lr, weight_decay, decoupled_decay, maximize)
+    mean, square = _mean(state[1], grad, beta1), _mean_square(state[2], grad, beta2)
+    # How many gradients the second moment in effect averages: in the limit, and by now.
+    bias2, limit = 1 - beta2**step, 2 / (1 - beta2) - 1
+    count = limit - 2 * step * beta2**step / bias2
+    ratio = (count - 4) * (count - 2) * limit / ((limit - 4) * (limit - 2) * count)
+    step_size, rectifier, eps = _like(param, lr / (1 - beta1**step), jnp.sqrt(ratio * bias2), eps)
+    scale = jnp.where(count > 5, rectifier / (jnp.sqrt(square) + eps), 1)
+    return param - step_size * mean * scale, step, mean, square
+
+
+def rmsprop(
+    param: Array,
+    grad: Array,
+    state: State,
+    lr: Array,
+    alpha: Array,
+    eps: Array,
+    weight_decay: Array,
+    momentum: Array,
+    *,
+    centered: bool,
+    maximize: bool,
+) -> State:
+    """RMSprop. The state is the mean square, the mean if `centered`, and any velocity."""
+    lr, eps, momentum = _like(param, lr, eps, momentum)
+    grad = _downhill(param, grad, weight_decay, maximize)
+    variance = _mean_square(state[0], grad, alpha)
+    new = [variance]
+    if centered:
+        new.append(_mean(state[1], grad, alpha))
+        variance = jnp.maximum(variance - new[1] * new[1], 0)  # Rounding can take it below zero.
+    direction = grad * jax.lax.rsqrt(variance + eps)
+    if len(state) > len(new):
+        direction += momentum * state[-1]
+        new.append(direction)
+    return param - lr * direction, *new
+
+
+def adagrad(
+    param: Array,
+    grad: Array,
+    state: State,
+    lr: Array,
+    lr_decay: Array,
+    eps: Array,
+    weight_decay: Array,
+    steps_taken: Array,
+    *,
+    maximize: bool,
+) -> State:
+    """Adagrad. The state is the sum of the squared gradients."""
+    lr, eps = _like(param, lr / (1 + steps_taken * lr_decay), eps)
+    grad = _downhill(param, grad, weight_decay, maximize)
+    total = state[0] + grad * grad
+    return param - lr * grad / (jnp.sqrt(total) + eps), total
+
+
+def adadelta(
+    param: Array,
+    grad: Array,
+    state: State,
+    lr: Array,
+    rho: Array,
+    eps: Array,
+    weight_decay: Array,
+    *,
+    maximize: bool,
+) -> State:
+    """Adadelta. The state is the mean squares of the gradients and of the changes."""
+    lr, eps = _like(param, lr, eps)
+    grad = _downhill(param, grad, weight_decay, maximize)
+    square = _mean_square(state[0], grad, rho)
+    change = jnp.sqrt(state[1] + eps) * jax.lax.rsqrt(square + eps) * grad
+    return param - lr * change, square, _mean_square(state[1], change, rho)
 
 
 @op()

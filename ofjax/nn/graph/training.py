@@ -18,24 +18,24 @@ class Trainer:
         shared: dict[int, object] = {id(parameter): parameter for parameter in self.parameters}
         shared[id(optimizer.state)] = Optimizer._empty_state()
         self._optimizer, self._scheduler = copy.deepcopy((optimizer, scheduler), shared)
+        for group in self._optimizer.param_groups:  # Any scheduler may have moved the rates on.
+            group["lr"] = group.get("initial_lr", group["lr"])
         if self._scheduler is not None:
             self._scheduler.last_step = -1
             self._scheduler.step()
-        else:  # A scheduler that was not handed over may have changed the rates already.
-            for group in self._optimizer.param_groups:
-                group["lr"] = group.get("initial_lr", group["lr"])
         self._scale_rates()
 
     def _scale_rates(self) -> None:
-        for group in self._optimizer.param_groups:
-            group["lr"] *= group.get("lr_scale", 1)
+        self._unscaled = [(g, g["lr"]) for g in self._optimizer.param_groups if "lr_scale" in g]
+        for group, lr in self._unscaled:
+            group["lr"] = lr * group["lr_scale"]
 
     def allocate(self) -> None:
         """Make the optimizer's state. It must exist before the recording, to outlive a call."""
         for group in self._optimizer.param_groups:
             names = self._optimizer._rule(group).state
             for parameter in group["params"]:
-                self._optimizer._state_of(parameter, names)
+                self._optimizer._state_of(parameter, group, names)
 
     def record_update(self) -> None:
         """Record clipping and the update, with hyperparameters that each call reads anew."""
@@ -46,5 +46,7 @@ class Trainer:
         """Count a finished call, and move the schedule on."""
         self._optimizer.state["step"] += 1
         if self._scheduler is not None:
+            for group, lr in self._unscaled:  # Some schedules go on from the current rate.
+                group["lr"] = lr
             self._scheduler.step()
             self._scale_rates()

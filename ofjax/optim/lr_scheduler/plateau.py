@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, SupportsFloat
 
+from ofjax.optim.lr_scheduler.base import per_group
 from ofjax.optim.optimizer import Optimizer
 
 
@@ -33,10 +34,7 @@ class ReduceLROnPlateau:
                 "mode must be 'min' or 'max', threshold_mode 'rel' or 'abs', and factor below 1, "
                 f"but got {mode!r}, {threshold_mode!r} and {factor}"
             )
-        count = len(optimizer.param_groups)
-        self.min_lrs = list(min_lr) if isinstance(min_lr, Sequence) else [min_lr] * count
-        if len(self.min_lrs) != count:
-            raise ValueError(f"got {len(self.min_lrs)} values of min_lr for {count} groups")
+        self.min_lrs = per_group(optimizer, "min_lr", min_lr)
         self.optimizer, self.mode, self.factor, self.patience = optimizer, mode, factor, patience
         self.threshold, self.threshold_mode = threshold, threshold_mode
         self.cooldown, self.eps, self.verbose = cooldown, eps, verbose
@@ -47,18 +45,24 @@ class ReduceLROnPlateau:
         """Take note of the metric's latest value."""
         self.last_step += 1
         self.num_bad_steps += 1
-        if self._improves(float(metrics)):
+        if self.is_better(float(metrics), self.best):
             self.best, self.num_bad_steps = float(metrics), 0
-        if self.cooldown_counter > 0:
+        if self.in_cooldown:
             self.cooldown_counter, self.num_bad_steps = self.cooldown_counter - 1, 0
         if self.num_bad_steps > self.patience:
             self._reduce()
             self.cooldown_counter, self.num_bad_steps = self.cooldown, 0
 
-    def _improves(self, value: float) -> bool:
+    @property
+    def in_cooldown(self) -> bool:
+        """Whether a recent reduction keeps steps from counting."""
+        return self.cooldown_counter > 0
+
+    def is_better(self, a: float, best: float) -> bool:
+        """Whether the metric `a` improves on `best` by more than the threshold."""
         margin = -self.threshold if self.mode == "min" else self.threshold
-        bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
-        return value < bar if self.mode == "min" else value > bar
+        bar = best * (1 + margin) if self.threshold_mode == "rel" else best + margin
+        return a < bar if self.mode == "min" else a > bar
 
     def _reduce(self) -> None:
         for number, (group, floor) in enumerate(zip(self.optimizer.param_groups, self.min_lrs)):

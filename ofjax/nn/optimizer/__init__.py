@@ -1,0 +1,3 @@
+"""The paths under which OneFlow defines parts of `optim`, and from which libraries import them."""
+
+from ofjax.nn.optimizer import lr_scheduler, optimizer, swa_utils

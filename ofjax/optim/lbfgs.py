@@ -1,0 +1,165 @@
+"""L-BFGS. The values decide its course, so it is a loop in Python, and not a rule."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from ofjax._tensor import Tensor
+from ofjax.core.grad_mode import enable_grad, no_grad
+from ofjax.functions.creation import zeros_like
+from ofjax.functions.shape import cat
+from ofjax.optim.line_search import Point, strong_wolfe
+from ofjax.optim.optimizer import Optimizer, ParamGroup, Params, require_not_negative
+
+_LEAST_CURVATURE = 1e-10
+
+
+class LBFGS(Optimizer):
+    """A quasi-Newton method, which learns the curvature from its last `history_size` moves.
+
+    Each `step` makes up to `max_iter` moves and about `max_eval` evaluations, and stops early once
+    the gradient is within `tolerance_grad`, or the change within `tolerance_change`. A move is `lr`
+    times the Newton step, or with `line_search_fn="strong_wolfe"`, searched for from there. It
+    takes one group of parameters, all on one device, and no Graph can use it.
+
+    >>> w = flow.zeros(1, requires_grad=True)
+    >>> optimizer = flow.optim.LBFGS([w], lr=1)
+    >>> def closure():
+    ...     optimizer.zero_grad()
+    ...     loss = ((w - 3) ** 2).sum()
+    ...     loss.backward()
+    ...     return loss
+    >>> optimizer.step(closure).item(), round(w.item(), 4)
+    (9.0, 3.0)
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 0.001,
+        max_iter: int = 20,
+        max_eval: float | None = None,
+        tolerance_grad: float = 1e-7,
+        tolerance_change: float = 1e-9,
+        history_size: int = 100,
+        line_search_fn: str | None = None,
+        contiguous_params: bool = False,
+    ) -> None:
+        options: dict[str, Any] = {"lr": lr, "max_iter": max_iter, "history_size": history_size}
+        options["max_eval"] = max_iter * 1.25 if max_eval is None else max_eval
+        options |= {"tolerance_grad": tolerance_grad, "tolerance_change": tolerance_change}
+        options |= {"line_search_fn": line_search_fn, "contiguous_params": contiguous_params}
+        super().__init__(params, options)
+
+    def _validate(self, group: ParamGroup) -> None:
+        require_not_negative(group, "lr", "max_iter", "max_eval", "history_size")
+        if self.param_groups or not group["params"]:
+            raise ValueError("LBFGS takes exactly one parameter group, which must not be empty")
+        if (name := group["line_search_fn"]) not in (None, "strong_wolfe"):
+            raise ValueError(f"line_search_fn must be None or 'strong_wolfe', not {name!r}")
+        if any(param.dtype.is_complex for param in group["params"]):
+            raise TypeError("LBFGS does not take complex parameters")
+
+    @no_grad()
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Minimise `closure`, and return its first result.
+
+        It must clear the gradients, compute the loss, call `backward`, and return the loss.
+        """
+        if closure is None:
+            raise TypeError("LBFGS.step needs a closure, because it computes the loss many times")
+        (group,) = self.param_groups
+        state = self.state[group["params"][0]]
+        spent = state.setdefault("func_evals", 0)
+        first, grad = self._evaluate(closure)
+        loss, tolerance = float(first), group["tolerance_change"]
+        for moves_left in reversed(range(group["max_iter"])):
+            if _largest(grad) <= group["tolerance_grad"]:
+                break
+            direction, step = _plan(state, grad, group)
+            start = Point(0, loss, float(grad.dot(direction)), grad)
+            if start.slope > -tolerance:
+                break
+            origin = _joined(group["params"])
+            if group["line_search_fn"]:
+                probe = partial(self._probe, closure, origin, direction)
+                step, loss, _, grad = strong_wolfe(probe, start, step, _largest(direction))
+                self._move_to(origin + step * direction)
+            elif moves_left:
+                _, loss, _, grad = self._probe(closure, origin, direction, step)
+            else:  # The next call evaluates this point, perhaps on another batch.
+                self._move_to(origin + step * direction)
+            state.update(t=step, prev_loss=start.loss)
+            if (
+                state["func_evals"] - spent >= group["max_eval"]
+                or abs(loss - start.loss) < tolerance
+                or step * _largest(direction) <= tolerance
+            ):
+                break
+        self.state["step"] += 1
+        return first
+
+    def _evaluate(self, closure: Callable[[], Any]) -> tuple[Any, Tensor]:
+        """The loss, and all the gradients as one vector."""
+        params = self._all_parameters()
+        with enable_grad():
+            loss = closure()
+        self.state[params[0]]["func_evals"] += 1
+        return loss, _joined(zeros_like(p) if p.grad is None else p.grad for p in params)
+
+    def _probe(
+        self, closure: Callable[[], Any], origin: Tensor, direction: Tensor, step: float
+    ) -> Point:
+        self._move_to(origin + step * direction)
+        loss, grad = self._evaluate(closure)
+        return Point(step, float(loss), float(grad.dot(direction)), grad)
+
+    def _move_to(self, position: Tensor) -> None:
+        params = self._all_parameters()
+        for param, piece in zip(params, position.split([param.numel() for param in params])):
+            param.copy_(piece.reshape(param.shape))
+
+
+def _joined(tensors: Iterable[Tensor]) -> Tensor:
+    return cat([tensor.reshape(-1) for tensor in tensors])
+
+
+def _largest(vector: Tensor) -> float:
+    return float(vector.abs().amax())
+
+
+def _plan(state: dict[str, Any], grad: Tensor, group: ParamGroup) -> tuple[Tensor, float]:
+    """Learn from the last move, and return the direction of the next, and a first step along it."""
+    step = group["lr"]
+    if state.setdefault("n_iter", 0):
+        _remember(
+            state, state["d"] * state["t"], grad - state["prev_flat_grad"], group["history_size"]
+        )
+    else:
+        state.update(old_step_size=[], old_diffs=[], ro=[], H_diag=1.0)
+        step /= max(float(grad.abs().sum()), 1)
+    direction = _times_inverse_hessian(state, -grad)
+    state.update(n_iter=state["n_iter"] + 1, d=direction, t=step, prev_flat_grad=grad)
+    return direction, step
+
+
+def _remember(state: dict[str, Any], move: Tensor, change: Tensor, history_size: int) -> None:
+    """Keep a move and the change of the gradient over it, if they show a positive curvature."""
+    curvature = change.dot(move)
+    if float(curvature) > _LEAST_CURVATURE:
+        for name, newest in (("old_step_size", move), ("old_diffs", change), ("ro", 1 / curvature)):
+            state[name] = [*state[name], newest][-history_size:] if history_size else []
+        state["H_diag"] = curvature / change.dot(change)
+
+
+def _times_inverse_hessian(state: dict[str, Any], vector: Tensor) -> Tensor:
+    """The two-loop recursion."""
+    history = list(zip(state["old_step_size"], state["old_diffs"], state["ro"]))
+    shares = []
+    for move, change, weight in reversed(history):
+        shares.append(move.dot(vector) * weight)
+        vector = vector - shares[-1] * change
+    vector = vector * state["H_diag"]
+    for move, change, weight in history:
+        vector = vector + (shares.pop() - change.dot(vector) * weight) * move
+    return vector
