@@ -1,5 +1,6 @@
 """Small models, and ways to look at what they did."""
 
+import io
 import os
 import subprocess
 import sys
@@ -40,6 +41,11 @@ def assert_same_state(module, other, tolerance=1e-5):
     assert list(ours) == list(theirs)
     for name in ours:
         assert_close(ours[name], theirs[name], tolerance)
+
+
+def through_a_file(state):
+    flow.save(state, stream := io.BytesIO())
+    return flow.load(io.BytesIO(stream.getvalue()))
 
 
 def classifier():

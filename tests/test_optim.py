@@ -2,7 +2,6 @@ import copy
 import inspect
 import itertools
 import math
-import pickle
 import random
 
 import numpy as np
@@ -11,7 +10,16 @@ import torch
 
 import oneflow as flow
 from oneflow.nn.optimizer.optimizer import Optimizer, required
-from support import Train, assert_close, assert_same_state, batch, classifier, state_of, train_step
+from support import (
+    Train,
+    assert_close,
+    assert_same_state,
+    batch,
+    classifier,
+    state_of,
+    through_a_file,
+    train_step,
+)
 
 optim, schedules = flow.optim, flow.optim.lr_scheduler
 
@@ -86,13 +94,13 @@ ADAGRAD = ADAPTIVE | {"lr_decay": [0, 0.3], "initial_accumulator_value": [0, 2]}
 HINTS = {"contiguous_params": BOTH, "fused": BOTH}
 SET_UP = {
     "tensors": [1, 4],
-    "reload": [None, lambda state: state, lambda state: pickle.loads(pickle.dumps(state))],
+    "reload": [None, lambda state: state, through_a_file],
     "clip_grad_max_norm": [None, 0.5, 100],
     "clip_grad_norm_type": [math.inf, -math.inf, 0, 1, 2, 3.5],
 }
 
 
-def combinations(choices, count=120):
+def combinations(choices, count):
     """A seeded sample of the product, in which every pair of option values occurs."""
     picker = random.Random(0)
     rows = [{name: picker.choice(values) for name, values in choices.items()} for _ in range(count)]
@@ -117,7 +125,8 @@ def test_every_pair_of_options_matches_the_formulas(kind, by_hand, choices):
     rng = np.random.default_rng(0)
     hints = {name: HINTS[name] for name in HINTS if name in inspect.signature(kind).parameters}
     with flow.engine.use_executor("numpy"):
-        for row in combinations(COMMON | choices | hints | SET_UP):
+        count = 300 if kind in (optim.SGD, optim.Adam, optim.AdamW) else 120
+        for row in combinations(COMMON | choices | hints | SET_UP, count):
             options = {name: row[name] for name in COMMON | choices}
             expected = list(rng.standard_normal((row["tensors"], 2, 3)))
             states = [{} for _ in expected]
@@ -341,8 +350,7 @@ def test_a_reloaded_state_resumes_exactly(kind, options):
 
     first, second = start(), start()
     train(*first, range(2))
-    saved = pickle.dumps([part.state_dict() for part in first])
-    for part, state in zip(second, pickle.loads(saved)):
+    for part, state in zip(second, through_a_file([part.state_dict() for part in first])):
         part.load_state_dict(state)
     train(*first, range(2, 5))
     train(*second, range(2, 5))

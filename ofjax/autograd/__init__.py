@@ -1,7 +1,9 @@
 """Reverse-mode differentiation."""
 
-from ofjax.autograd import graph
+from ofjax.autograd import functional, graph
+from ofjax.autograd.finite_differences import gradcheck, gradgradcheck
 from ofjax.autograd.function import Function, FunctionCtx
+from ofjax.autograd.functional import hessian, hvp, jacobian, jvp, vhp, vjp
 from ofjax.core.grad_mode import (
     enable_grad,
     inference_mode,

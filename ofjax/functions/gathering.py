@@ -67,7 +67,7 @@ def gather(input: Tensor, dim: int, index: Tensor, sparse_grad: bool = False) ->
 
 @keywords()
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    """The slices along `dim` that the vector `index` lists. As in OneFlow, a 0-d one drops `dim`."""
+    """The slices along `dim` that the vector `index` lists. As in OneFlow, 0-d drops `dim`."""
     require_tensors(input, index)
     if index.ndim > 1 or input.ndim == 0:
         raise IndexError(

@@ -1,6 +1,6 @@
 """Modules, layers and Graphs."""
 
-from ofjax.nn import functional, init, utils
+from ofjax.nn import functional, init, optimizer, utils
 from ofjax.nn.graph import Graph
 from ofjax.nn.modules.activation import (
     ELU,

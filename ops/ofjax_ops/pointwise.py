@@ -66,8 +66,8 @@ def overwrite(old: Array, new: Array) -> Array:
 
 @_any_arithmetic
 def sub(x: Array, y: Array) -> Array:
-    """`x - y`. For booleans, which OneFlow allows, that is whether they differ."""
-    return x ^ y if x.dtype == bool else x - y
+    """`x - y`. For booleans, which OneFlow allows, that is `x` without `y`."""
+    return x & ~y if x.dtype == bool else x - y
 
 
 @_any_arithmetic

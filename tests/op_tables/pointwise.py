@@ -46,13 +46,7 @@ CASES = [
     Case("div", floats((2, 3)), floats((3,), low=1), rounding_mode=[None, "trunc"]),
     *[Case(name, REAL, like(), alpha=[2, -0.5]) for name in ("add", "sub")],
     *[Case(name, bools((4,)), like()) for name in ("add", "mul")],
-    Case(
-        "sub",
-        bools((4,)),
-        like(),
-        reference="logical_xor",
-        unlike_oneflow="True - False and False - True differ",
-    ),
+    Case("sub", bools((9,)), like(), reference=lambda torch, x, y: x & ~y),
     Case(
         "mul",
         typed("float16", (3,), low=0, high=0.01),
