@@ -1,5 +1,7 @@
 """Attention."""
 
+from functools import reduce
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -21,6 +23,18 @@ def attention(
     causal: bool,
 ) -> Array:
     """`softmax(scale * query @ key.T + mask) @ value`. A query that may see nothing gives zeros."""
+    return _weights(query, key, mask, scale, dropout_key, dropout_p, causal) @ value
+
+
+def _weights(
+    query: Array,
+    key: Array,
+    mask: Array | None,
+    scale: Array | float,
+    dropout_key: Array | None,
+    dropout_p: Array,
+    causal: bool = False,
+) -> Array:
     scores = query @ key.swapaxes(-1, -2) * scale
     if causal:
         scores = jnp.where(jnp.tril(jnp.ones(scores.shape[-2:], bool)), scores, -jnp.inf)
@@ -35,4 +49,53 @@ def attention(
         weights = jnp.where(is_blind, 0, softmax(jnp.where(is_blind, 0, scores), axis=-1))
     if dropout_key is not None:
         weights = dropout(weights, dropout_key, dropout_p, mask_shape=weights.shape)
-    return weights @ value
+    return weights
+
+
+@op(Family.MATMUL, Cast.FLOAT, uncast=(5, 6, 7, 8))
+def multi_head_attention(
+    query: Array,
+    key: Array,
+    value: Array,
+    extra_keys: Array | None,
+    extra_values: Array | None,
+    mask: Array | None,
+    padding: Array | None,
+    dropout_key: Array | None,
+    dropout_p: Array,
+    *,
+    heads: int,
+    time_axis: int,
+    causal: bool,
+    with_weights: bool,
+) -> tuple[Array, ...]:
+    """`attention` in each of `heads` slices of the last axis, and perhaps the weights of each.
+
+    A bool `mask` or `padding` is true where a key is hidden. The extra keys and values are
+    `(count, width)`; they follow those of every sequence, and are never hidden.
+    """
+    width = query.shape[-1] // heads
+
+    def by_head(x: Array, axis: int) -> Array:
+        return jnp.moveaxis(x.reshape(*x.shape[:-1], heads, width), axis, -2)
+
+    def extended(x: Array, extra: Array) -> Array:
+        shape = (*x.shape[:-2], len(extra), width)
+        return jnp.concatenate([x, jnp.broadcast_to(by_head(extra, 0), shape)], -2)
+
+    q, k, v = (by_head(x, time_axis) for x in (query, key, value))
+    masks = [~jnp.tri(q.shape[-2], k.shape[-2], dtype=bool)] if causal else []
+    if mask is not None:
+        masks.append(mask if mask.ndim == 2 else mask.reshape(*q.shape[:-1], k.shape[-2]))
+    if padding is not None:
+        masks.append(padding[..., None, None, :])
+    terms = [(jnp.where(m, -jnp.inf, 0) if m.dtype == bool else m).astype(q.dtype) for m in masks]
+    bias = reduce(jnp.add, terms) if terms else None
+    if extra_keys is not None and extra_values is not None:
+        k, v = extended(k, extra_keys), extended(v, extra_values)
+        if bias is not None:
+            bias = jnp.pad(bias, [(0, 0)] * (bias.ndim - 1) + [(0, len(extra_keys))])
+
+    weights = _weights(q, k, bias, width**-0.5, dropout_key, dropout_p)
+    mixed = jnp.moveaxis(weights @ v, -2, time_axis).reshape(query.shape)
+    return (mixed, weights) if with_weights else (mixed,)

@@ -1,13 +1,20 @@
 """Attention."""
 
+import math
+
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
-from ofjax.core.dispatch import dispatch
+from ofjax.core.dispatch import dispatch, dispatch_many
 from ofjax.core.generator import next_key
-from ofjax.core.size import broadcast, expands_to
+from ofjax.core.size import Shape, broadcast, expands_to
 from ofjax.core.tensor_base import require_tensors
+from ofjax.engine.value import Scalar, Value
 from ofjax.nn.functional.dropping import require_probability
 from ofjax_ops import attention as ops
+
+
+def _dropout_operands(p: float) -> tuple[Scalar | Value | None, float]:
+    return next_key(None) if require_probability(p) else None, float(p)
 
 
 def scaled_dot_product_attention(
@@ -49,7 +56,58 @@ def scaled_dot_product_attention(
                 f"but is {attn_mask.dtype} of shape {attn_mask._shape}"
             )
     scale = max(q[-1], 1) ** -0.5 if scale is None else scale
-    dropout = next_key(None) if require_probability(dropout_p) else None, float(dropout_p)
+    dropout = _dropout_operands(dropout_p)
     return dispatch(
         ops.attention, query, key, value, attn_mask, scale, *dropout, causal=bool(is_causal)
+    )
+
+
+def _check_mask(name: str, mask: Tensor | None, *shapes: Shape) -> None:
+    if mask is None:
+        return
+    require_tensors(mask)
+    if not (mask.is_floating_point() or mask.dtype is dtypes.bool) or mask._shape not in shapes:
+        raise RuntimeError(
+            f"{name} must be bool or floating, and of shape {' or '.join(map(str, shapes))}, but "
+            f"is {mask.dtype} of shape {mask._shape}"
+        )
+
+
+def attend_by_heads(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    extras: tuple[Tensor | None, Tensor | None],
+    attn_mask: Tensor | None,
+    key_padding_mask: Tensor | None,
+    *,
+    heads: int,
+    dropout_p: float,
+    batch_first: bool,
+    is_causal: bool,
+    need_weights: bool,
+) -> list[Tensor]:
+    """`MultiheadAttention` between its projections: the result, and perhaps each head's weights.
+
+    `extras` are keys and values, both `(count, width)` or both None, that every query sees.
+    """
+    q, k = query._shape, key._shape
+    axis = int(batch_first and len(q) == 3)
+    batch = q[:axis] + q[axis + 1 : -1]
+    is_ranked = len(q) == len(k) and len(q) in (2, 3)
+    if not is_ranked or k != value._shape or k[:axis] + k[axis + 1 : -1] != batch:
+        raise RuntimeError(
+            f"attention: query {q}, key {k} and value {value._shape} need one batch size or no "
+            f"batch, with {batch_first=}, and key and value one length"
+        )
+    pairs = q[axis], k[axis]
+    _check_mask("attn_mask", attn_mask, pairs, (math.prod(batch) * heads, *pairs))
+    _check_mask("key_padding_mask", key_padding_mask, (*batch, k[axis]))
+    return dispatch_many(
+        ops.multi_head_attention,
+        *(query, key, value, *extras, attn_mask, key_padding_mask, *_dropout_operands(dropout_p)),
+        heads=heads,
+        time_axis=axis,
+        causal=bool(is_causal),
+        with_weights=bool(need_weights),
     )
