@@ -21,6 +21,7 @@ from ofjax.nn.modules.activation import (
     Softplus,
     Tanh,
 )
+from ofjax.nn.modules.attention import MultiheadAttention
 from ofjax.nn.modules.batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d
 from ofjax.nn.modules.container import (
     ModuleDict,
@@ -63,4 +64,12 @@ from ofjax.nn.modules.pooling import (
     MaxPool3d,
 )
 from ofjax.nn.modules.resampling import AffineGrid, GridSample, Interpolate, Upsample
+from ofjax.nn.modules.rnn import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell, RNNCellBase
+from ofjax.nn.modules.transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 from ofjax.nn.parameter import Parameter
