@@ -1,16 +1,19 @@
 """Losses. `reduction` is "none", "sum" or "mean". Classes lie along `axis`."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from ofjax_ops.declaration import Cast, Family, op
-from ofjax_ops.pointwise import magnitude
+from ofjax_ops.pointwise import clamp, magnitude
 
-_elementwise_loss = op(cast=Cast.FLOAT)
+elementwise_loss = op(cast=Cast.FLOAT)
 
 
-def _reduce(losses: Array, reduction: str, total_weight: Array | None = None) -> Array:
+def reduce_losses(losses: Array, reduction: str, total_weight: Array | None = None) -> Array:
+    """Apply a reduction. The mean divides by `total_weight`, if there is one."""
     if reduction == "none":
         return losses
     if reduction == "sum":
@@ -50,7 +53,7 @@ def class_loss(
     if smoothing is not None:
         spread = -(log_p * _per_class(weight, log_p, axis)).mean(axis)
         losses = (1 - smoothing) * losses + smoothing * spread
-    return _reduce(jnp.where(counted, losses, 0), reduction, label_weights.sum())
+    return reduce_losses(jnp.where(counted, losses, 0), reduction, label_weights.sum())
 
 
 @op(Family.ALONG_AXES, Cast.FLOAT)
@@ -66,35 +69,70 @@ def soft_cross_entropy(
     """The cross-entropy against a distribution over the classes."""
     target = (1 - smoothing) * target + smoothing / logits.shape[axis]
     weighted = jax.nn.log_softmax(logits, axis) * _per_class(weight, logits, axis)
-    return _reduce(-(target * weighted).sum(axis), reduction)
+    return reduce_losses(-(target * weighted).sum(axis), reduction)
 
 
-@_elementwise_loss
+@elementwise_loss
 def mse_loss(x: Array, target: Array, *, reduction: str) -> Array:
     """The squared difference."""
-    return _reduce(jnp.square(x - target), reduction)
+    return reduce_losses(jnp.square(x - target), reduction)
 
 
-@_elementwise_loss
+@elementwise_loss
 def l1_loss(x: Array, target: Array, *, reduction: str) -> Array:
     """The absolute difference."""
-    return _reduce(magnitude(x - target), reduction)
+    return reduce_losses(magnitude(x - target), reduction)
 
 
-@_elementwise_loss
+@elementwise_loss
 def smooth_l1_loss(x: Array, target: Array, beta: Array, *, reduction: str) -> Array:
     """Quadratic within `beta` of the target, and linear beyond."""
     gap = x - target
     near = magnitude(gap) < beta
     quadratic = 0.5 * gap * gap / jnp.where(near, beta, 1)
-    return _reduce(jnp.where(near, quadratic, magnitude(gap) - 0.5 * beta), reduction)
+    return reduce_losses(jnp.where(near, quadratic, magnitude(gap) - 0.5 * beta), reduction)
 
 
-@_elementwise_loss
+@elementwise_loss
+def huber_loss(
+    x: Array, target: Array, delta: Array, weight: Array | None, *, reduction: str
+) -> Array:
+    """Half the squared difference, continued by its tangent beyond `delta`."""
+    gap = x - target
+    slope = clamp(gap, -delta, delta)
+    losses = slope * (gap - 0.5 * slope)
+    return reduce_losses(losses if weight is None else losses * weight, reduction)
+
+
+@elementwise_loss
+def kl_div(log_q: Array, target: Array, *, log_target: bool, reduction: str) -> Array:
+    """`p * (log(p) - log_q)`, or 0 where `p` is not positive. "batchmean" reduces too."""
+    absent = jnp.isneginf(target) if log_target else target <= 0
+    present = jnp.where(absent, 1, target)
+    p, log_p = (jnp.exp(present), present) if log_target else (present, jnp.log(present))
+    losses = p * jnp.where(absent, 0, log_p - log_q)
+    if reduction == "batchmean":
+        return losses.sum() / len(jnp.atleast_1d(log_q))
+    return reduce_losses(losses, reduction)
+
+
+@elementwise_loss
+def poisson_nll_loss(
+    x: Array, counts: Array, eps: Array, *, log_input: bool, full: bool, reduction: str
+) -> Array:
+    """The negative log-likelihood of counts. `full` adds Stirling's `log(counts!)`."""
+    losses = jnp.exp(x) - counts * x if log_input else x - counts * jnp.log(x + eps)
+    if full:
+        n = jnp.where(counts <= 1, 1, counts)
+        losses += jnp.where(counts <= 1, 0, n * jnp.log(n) - n + 0.5 * jnp.log(2 * math.pi * n))
+    return reduce_losses(losses, reduction)
+
+
+@elementwise_loss
 def binary_cross_entropy(p: Array, target: Array, weight: Array | None, *, reduction: str) -> Array:
     """The cross-entropy of probabilities, with each logarithm kept above -100."""
     losses = _binary_cross_entropy(p, target)
-    return _reduce(losses if weight is None else losses * weight, reduction)
+    return reduce_losses(losses if weight is None else losses * weight, reduction)
 
 
 def _floored_logs(p: Array) -> tuple[Array, Array]:
@@ -114,11 +152,11 @@ _binary_cross_entropy.defjvps(
 )
 
 
-@_elementwise_loss
+@elementwise_loss
 def binary_cross_entropy_with_logits(
     logits: Array, target: Array, weight: Array | None, pos_weight: Array | None, *, reduction: str
 ) -> Array:
     """`binary_cross_entropy` of a sigmoid, without underflow."""
     positive = target if pos_weight is None else target * pos_weight
     losses = positive * jax.nn.softplus(-logits) + (1 - target) * jax.nn.softplus(logits)
-    return _reduce(losses if weight is None else losses * weight, reduction)
+    return reduce_losses(losses if weight is None else losses * weight, reduction)

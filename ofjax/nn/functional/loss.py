@@ -3,7 +3,7 @@
 from ofjax._tensor import Tensor
 from ofjax.core.checks import checked_indices, provided
 from ofjax.core.dispatch import dispatch
-from ofjax.core.size import broadcast, expands_to
+from ofjax.core.size import Shape, broadcast, expands_to
 from ofjax.core.tensor_base import require_tensors
 from ofjax.engine.value import Value
 from ofjax.functions.gathering import require_integers
@@ -15,6 +15,12 @@ def require_reduction(reduction: str) -> str:
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
     return reduction
+
+
+def require_broadcastable(*tensors: Tensor) -> Shape:
+    """Refuse anything but tensors that broadcast, and return their common shape."""
+    require_tensors(*tensors)
+    return broadcast(*[tensor._shape for tensor in tensors])
 
 
 def _class_axis(name: str, input: Tensor, weight: Tensor | None) -> int:
@@ -130,15 +136,13 @@ def sparse_softmax_cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:
 
 def mse_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     """The squared difference."""
-    require_tensors(input, target)
-    broadcast(input._shape, target._shape)
+    require_broadcastable(input, target)
     return dispatch(ops.mse_loss, input, target, reduction=require_reduction(reduction))
 
 
 def l1_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     """The absolute difference."""
-    require_tensors(input, target)
-    broadcast(input._shape, target._shape)
+    require_broadcastable(input, target)
     return dispatch(ops.l1_loss, input, target, reduction=require_reduction(reduction))
 
 
@@ -146,17 +150,87 @@ def smooth_l1_loss(
     input: Tensor, target: Tensor, beta: float = 1.0, reduction: str = "mean"
 ) -> Tensor:
     """Half the squared difference over `beta` within `beta` of the target, and linear beyond."""
-    require_tensors(input, target)
+    require_broadcastable(input, target)
     if beta < 0:
         raise RuntimeError(f"smooth_l1_loss needs beta >= 0, but got {beta}")
-    broadcast(input._shape, target._shape)
     return dispatch(ops.smooth_l1_loss, input, target, beta, reduction=require_reduction(reduction))
 
 
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    """Half the squared difference within `delta` of the target, and linear beyond.
+
+    >>> F.huber_loss(flow.tensor([1.0, 5.0]), flow.zeros(2), "none", delta=2.0).tolist()
+    [0.5, 8.0]
+    """
+    require_broadcastable(input, target)
+    _require_weights(input, weight)
+    if not delta > 0:
+        raise RuntimeError(f"huber_loss needs delta > 0, but got {delta}")
+    operands = input, target, delta, weight
+    return dispatch(ops.huber_loss, *operands, reduction=require_reduction(reduction))
+
+
+def require_kl_reduction(reduction: str) -> str:
+    """`require_reduction`, but "batchmean" passes too."""
+    return reduction if reduction == "batchmean" else require_reduction(reduction)
+
+
+def kl_div(
+    input: Tensor, target: Tensor, log_target: bool = False, reduction: str = "mean"
+) -> Tensor:
+    """The terms `p * (log(p) - input)` of the Kullback-Leibler divergence, and 0 where `p <= 0`.
+
+    The input holds log-probabilities, and the target `p`, or with `log_target` its logarithm. The
+    reduction "batchmean" divides the sum by the batch size, and so gives the divergence itself.
+
+    >>> F.kl_div(flow.tensor([[-1.0, -2.0]]), flow.tensor([[1.0, 0.0]]), reduction="batchmean")
+    tensor(1., dtype=oneflow.float32)
+    """
+    require_broadcastable(input, target)
+    reduction = require_kl_reduction(reduction)
+    return dispatch(ops.kl_div, input, target, log_target=bool(log_target), reduction=reduction)
+
+
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    *,
+    eps: float = 1e-8,
+    reduction: str = "mean",
+) -> Tensor:
+    """The negative log-likelihood of the counts `target`, given Poisson rates or their logarithms.
+
+    `full` adds an estimate of the term `log(target!)`. `eps` is added to a rate before its `log`.
+    """
+    require_broadcastable(input, target)
+    return dispatch(
+        ops.poisson_nll_loss,
+        input,
+        target,
+        eps,
+        log_input=bool(log_input),
+        full=bool(full),
+        reduction=require_reduction(reduction),
+    )
+
+
 def _require_binary_shapes(input: Tensor, target: Tensor, *weights: Tensor | None) -> None:
-    require_tensors(input, target, optional=weights)
+    require_tensors(input, target)
     if target._shape != input._shape:
         raise ValueError(f"the target's shape {target._shape} must be the input's, {input._shape}")
+    _require_weights(input, *weights)
+
+
+def _require_weights(input: Tensor, *weights: Tensor | None) -> None:
+    require_tensors(optional=weights)
     for weight in weights:
         if weight is not None and not expands_to(weight._shape, input._shape):
             raise RuntimeError(
@@ -190,3 +264,13 @@ def binary_cross_entropy_with_logits(
     return dispatch(
         ops.binary_cross_entropy_with_logits, *operands, reduction=require_reduction(reduction)
     )
+
+
+def multilabel_soft_margin_loss(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, reduction: str = "mean"
+) -> Tensor:
+    """For each sample, the mean `binary_cross_entropy_with_logits` over the last dimension."""
+    losses = binary_cross_entropy_with_logits(input, target, weight, reduction="none").mean(-1)
+    if require_reduction(reduction) == "none":
+        return losses
+    return losses.sum() if reduction == "sum" else losses.mean()

@@ -1,0 +1,152 @@
+"""Ops whose native signature is not the public one, or that have no public name."""
+
+from collections.abc import Sequence
+
+from ofjax._tensor import Tensor
+from ofjax.core.backward import clone
+from ofjax.core.checks import checked_indices
+from ofjax.core.dispatch import dispatch
+from ofjax.core.dtype import DType
+from ofjax.core.size import axis_of
+from ofjax.core.tensor_base import require_tensors
+from ofjax.functions import conversion, views
+from ofjax.functions.gathering import require_integers
+from ofjax.nn import functional as F
+from ofjax_ops import indexing, loss
+
+
+def identity(input: Tensor) -> Tensor:
+    """A copy that passes gradients on."""
+    return clone(input)
+
+
+def cast(x: Tensor, dtype: DType, pin_memory: bool = False) -> Tensor:
+    """The tensor with another dtype. `pin_memory` is a hint, and has no effect."""
+    return conversion.cast(x, dtype)
+
+
+def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """The same elements in another shape."""
+    return views.reshape(x, shape)
+
+
+def transpose(
+    input: Tensor,
+    dim0: int | Sequence[int] | None = None,
+    dim1: int | None = None,
+    *,
+    perm: Sequence[int] | None = None,
+) -> Tensor:
+    """Swap two dimensions, or put all of them in the order `perm`."""
+    if perm is None and dim0 is not None:
+        return views.transpose(input, dim0, dim1)
+    if perm is None or dim0 is not None or dim1 is not None:
+        raise TypeError(f"transpose takes two dimensions or perm, not {dim0}, {dim1} and {perm}")
+    return views.permute(input, perm)
+
+
+def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """The slices along `axis` that `indices` lists. Its dimensions take the place of that one.
+
+    >>> flow._C.gather(flow.eye(3), flow.tensor([[2, 0]]), axis=0).tolist()
+    [[[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]]
+    """
+    require_tensors(x)
+    require_integers("gather's indices", indices)
+    if x.ndim == 0:
+        raise IndexError("gather needs a dimension to index, but the tensor is a scalar")
+    axis = axis_of(axis, x.ndim)
+    size = x._shape[axis]
+    message = f"gather: index {{}} is out of bounds for axis {axis} with size {size}"
+    return dispatch(indexing.index, x, checked_indices(indices, 0, size, message), axes=(axis,))
+
+
+def pad(x: Tensor, pad: Sequence[int], mode: str = "constant", value: float = 0) -> Tensor:
+    """Extend the last dimensions; see `nn.functional.pad`."""
+    return F.pad(x, pad, mode, value)
+
+
+def relu(x: Tensor, inplace: bool = False) -> Tensor:
+    """`max(x, 0)`."""
+    return F.relu(x, inplace)
+
+
+def gelu(x: Tensor) -> Tensor:
+    """`x` times the normal distribution function at it."""
+    return F.gelu(x)
+
+
+def fast_gelu(x: Tensor) -> Tensor:
+    """`gelu` by the tanh formula."""
+    return F.gelu(x, "tanh")
+
+
+def softmax(x: Tensor, dim: int | None = None) -> Tensor:
+    """Exponentials that sum to one along `dim`; see `flow.softmax`."""
+    return F.softmax(x, dim)
+
+
+def bias_add(x: Tensor, b: Tensor, axis: int = 1) -> Tensor:
+    """Add the vector `b` along one dimension of `x`."""
+    require_tensors(x, b)
+    axis = axis_of(axis, x.ndim)
+    if b.ndim != 1 or b._shape != x._shape[axis : axis + 1]:
+        raise RuntimeError(f"a bias of shape {b._shape} does not fit axis {axis} of {x._shape}")
+    return x + b.reshape(len(b), *(1,) * (x.ndim - axis - 1))
+
+
+def _shape_from(x: Tensor, axis: int) -> tuple[int, ...]:
+    require_tensors(x)
+    return x._shape[axis_of(axis, x.ndim) :]
+
+
+def layer_norm(x: Tensor, begin_norm_axis: int, begin_params_axis: int, epsilon: float) -> Tensor:
+    """Standardise over the dimensions from `begin_norm_axis`. There are no parameters to place."""
+    return F.layer_norm(x, _shape_from(x, begin_norm_axis), eps=epsilon)
+
+
+def layer_norm_affine(
+    x: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    begin_norm_axis: int,
+    begin_params_axis: int,
+    epsilon: float,
+) -> Tensor:
+    """`layer_norm(x) * gamma + beta`, which span the dimensions from `begin_params_axis`."""
+    require_tensors(gamma, beta)
+    normalized, spanned = _shape_from(x, begin_norm_axis), _shape_from(x, begin_params_axis)
+    if not gamma._shape == beta._shape == spanned:
+        raise RuntimeError(
+            f"layer_norm_affine: gamma {gamma._shape} and beta {beta._shape} must be {spanned}"
+        )
+    if spanned == normalized:
+        return F.layer_norm(x, normalized, gamma, beta, epsilon)
+    return (F.layer_norm(x, normalized, eps=epsilon) * gamma + beta).cast(x.dtype)
+
+
+def rms_norm(
+    x: Tensor,
+    weight: Tensor | None = None,
+    normalized_shape: int | Sequence[int] = (),
+    epsilon: float = 1e-6,
+) -> Tensor:
+    """Divide by the root mean square over `normalized_shape`, which must be given; then scale."""
+    return F.rms_norm(x, normalized_shape, weight, epsilon)
+
+
+def sparse_softmax_cross_entropy(logits: Tensor, label: Tensor) -> Tensor:
+    """One cross-entropy for each integer label. Unlike the public form, the logits come first."""
+    return F.sparse_softmax_cross_entropy(label, logits)
+
+
+def softmax_cross_entropy(logits: Tensor, label: Tensor) -> Tensor:
+    """One cross-entropy for each distribution along the last dimension of `label`."""
+    require_tensors(logits, label)
+    if logits.ndim == 0 or label._shape != logits._shape:
+        raise RuntimeError(
+            f"softmax_cross_entropy needs logits (..., classes) and labels of that shape, but got "
+            f"{logits._shape} and {label._shape}"
+        )
+    operands = logits, label, None, 0.0
+    return dispatch(loss.soft_cross_entropy, *operands, axis=logits.ndim - 1, reduction="none")
