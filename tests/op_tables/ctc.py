@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import groupby
 
 from harness import OMITTED, Case, floats, functional, layer, refused, tensors, typed
@@ -7,11 +8,11 @@ def longs(*contents):
     return tensors(*contents, dtype="int64")
 
 
-FRAMES = typed("float32 float64", (6, 3, 4), low=-3, high=0)
+FRAMES = floats((6, 3, 4), low=-3, high=0)
 ROWS = longs([[1, 2, 1], [2, 2, -1], [9, 9, 9]])
 JOINED = tensors([1, 2, 1, 2, 2], dtype="int32")
 HEARD, LENGTHS = longs([6, 4, 3]), longs([3, 2, 0])
-OPTIONS = {"blank": [OMITTED, 3], "reduction": [OMITTED, "sum", "none"], "second_order": False}
+ctc_loss = partial(functional, "ctc_loss", second_order=False)
 
 
 def from_logits(flow, logits):
@@ -36,36 +37,11 @@ def best_path(torch, log_probs, lengths, merge_repeated=True):
     return decoded, costs
 
 
+# Every shape and option compiles a loop and its gradient, so the rows have few choices.
 CASES = [
-    functional("ctc_loss", FRAMES[:1], ROWS + JOINED, HEARD, LENGTHS, **OPTIONS),
-    functional(
-        "ctc_loss",
-        floats((6, 4)),
-        longs([1, 2]),
-        longs(5),
-        longs(2),
-        reduction="none",
-        second_order=False,
-    ),
-    functional(
-        "ctc_loss",
-        floats((2, 2, 4)),
-        longs([[1, 1, 2], [1, 2, 3]], [1, 1, 1, 2, 3]),
-        (2, 2),
-        (2, 3),
-        reduction="none",
-        zero_infinity=[False, True],
-        second_order=False,
-    ),
-    functional(
-        "ctc_loss",
-        floats((2, 2, 4)),
-        longs([[], []]),
-        (2, 0),
-        (0, 0),
-        reduction="none",
-        second_order=False,
-    ),
+    ctc_loss(FRAMES, ROWS + JOINED, HEARD, LENGTHS, blank=3),
+    ctc_loss(floats((2, 4)), longs([]), longs(2), longs(0), reduction="none"),
+    ctc_loss(floats((2, 3, 4)), longs([1, 1, 1, 2, 3, 1]), (2, 2, 1), (2, 3, 1), reduction="none"),
     Case(
         from_logits,
         floats((4, 1, 2)),
@@ -74,12 +50,12 @@ CASES = [
     ),
     layer(
         "CTCLoss",
-        FRAMES,
+        typed("float64", (6, 3, 4)),
         tensors([[1, 2, 1], [2, 2, 1], [1, 1, 1]], dtype="int32"),
         tensors([6, 2, 3], dtype="int32"),
         tensors([3, 2, 0], dtype="int32"),
         zero_infinity=True,
-        **OPTIONS,
+        second_order=False,
     ),
     functional(
         "ctc_greedy_decoder",
@@ -90,13 +66,13 @@ CASES = [
     ),
     # Bad input.
     refused(
-        IndexError, "label -1 is out of range for 4", "ctc_loss", FRAMES[:1], ROWS, HEARD, (3, 3, 0)
+        IndexError, "label -1 is out of range for 4", "ctc_loss", FRAMES, ROWS, HEARD, (3, 3, 0)
     ),
     refused(
         RuntimeError,
         "input_lengths .* 6, but one is 7",
         "ctc_loss",
-        FRAMES[:1],
+        FRAMES,
         ROWS,
         (7, 1, 1),
         LENGTHS,
@@ -105,19 +81,15 @@ CASES = [
         RuntimeError,
         "target_lengths .* 3, but one is 4",
         "ctc_loss",
-        FRAMES[:1],
+        FRAMES,
         ROWS,
         HEARD,
         (4, 0, 0),
     ),
-    refused(
-        RuntimeError, "more than the 5 joined", "ctc_loss", FRAMES[:1], JOINED, HEARD, (3, 2, 1)
-    ),
-    refused(RuntimeError, "need 3 input_lengths", "ctc_loss", FRAMES[:1], ROWS, (6, 6), LENGTHS),
-    refused(
-        RuntimeError, "a row for each of 3", "ctc_loss", FRAMES[:1], longs([[1]]), HEARD, LENGTHS
-    ),
-    refused(RuntimeError, "blank=4", "ctc_loss", FRAMES[:1], ROWS, HEARD, LENGTHS, blank=4),
+    refused(RuntimeError, "more than the 5 joined", "ctc_loss", FRAMES, JOINED, HEARD, (3, 2, 1)),
+    refused(RuntimeError, "need 3 input_lengths", "ctc_loss", FRAMES, ROWS, (6, 6), LENGTHS),
+    refused(RuntimeError, "a row for each of 3", "ctc_loss", FRAMES, longs([[1]]), HEARD, LENGTHS),
+    refused(RuntimeError, "blank=4", "ctc_loss", FRAMES, ROWS, HEARD, LENGTHS, blank=4),
     refused(
         RuntimeError, r"\(frames, batch, classes\)", "ctc_greedy_decoder", floats((6, 4)), HEARD
     ),

@@ -76,9 +76,9 @@ class MovingAverageMinMaxObserver(_OnGrid):
         self.moving_min.zero_()
 
     def forward(self, input: Tensor, current_train_step: Tensor) -> tuple[Tensor, Tensor]:
-        state = current_train_step, self.moving_max, self.moving_min
-        options = self.training, self.stop_update_after_iters, *self._grid(), self.momentum
-        return F.moving_average_min_max_observer(input, *state, *options)
+        tensors = input, current_train_step, self.moving_max, self.moving_min
+        options: tuple = self.training, self.stop_update_after_iters, *self._grid(), self.momentum
+        return F.moving_average_min_max_observer(*tensors, *options)
 
 
 class Quantization(_OnGrid):
