@@ -14,7 +14,7 @@ def target_rows(targets: Array, lengths: Array, blank: Array, *, width: int) -> 
     columns = jnp.arange(width)
     is_label = columns < lengths[:, None]
     if targets.ndim == 1:
-        starts = jnp.cumsum(lengths) - lengths
+        starts = jnp.cumsum(lengths, dtype=jnp.int64) - lengths
         targets = targets[jnp.where(is_label, starts[:, None] + columns, 0)]
     return jnp.where(is_label, targets[:, :width], blank)
 

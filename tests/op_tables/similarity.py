@@ -16,11 +16,11 @@ from harness import (
 )
 
 REDUCTION = [OMITTED, "sum", "none"]
-# OneFlow rounds margins to float32, so these are exact in it.
+# OneFlow rounds margins and eps to float32, so these choices are exact in it.
 MARGINS = {"margin": [OMITTED, 0.25], "reduction": REDUCTION}
 ROWS = typed("float32 float64 float16", (4, 3))
 SIGNS = floats((4,), values=[1, -1, -1, 1], requires_grad=False)
-NORMS = {"p": [OMITTED, 1.0, 3.0, inf], "eps": [OMITTED, 0.1]}
+NORMS = {"p": [OMITTED, 1.0, 3.0, inf], "eps": [OMITTED, 0.125]}
 TRIPLETS = {**NORMS, **MARGINS, "swap": [OMITTED, True]}
 COSINES = typed("float32 float64", (3, 4), low=-0.9, high=0.9)
 SCORES = tensors([[1, 1, 0], [3, 2, 1], [nan, 2, 0], [1, 2, -inf]]) + floats((4, 3))
@@ -73,7 +73,7 @@ CASES = [
         like(),
         margin=[1.0, 0.25],
         p=[2.0, 1.0],
-        eps=[1e-6, 0.1],
+        eps=[0.0, 0.125],
         swap=[False, True],
         reduction=["mean", "sum", "none"],
     ),

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from ofjax._tensor import Tensor
-from ofjax.core import dtype as dtypes
 from ofjax.core.checks import checked, checked_indices, provided
 from ofjax.core.dispatch import dispatch, dispatch_many, is_at_hand
 from ofjax.core.tensor_base import require_tensors, wrap
@@ -39,7 +38,7 @@ def _lengths(name: str, lengths: Lengths, limit: int, log_probs: Tensor) -> Valu
     def complaint(culprit: int) -> Exception:
         return RuntimeError(f"{name} must be between 0 and {limit}, but one is {culprit}")
 
-    vector = lengths.reshape(-1).to(log_probs.device, dtypes.int64)
+    vector = lengths.reshape(-1).to(log_probs.device)
     return checked(vector, complaint, in_range, 0, limit + 1, 0)
 
 
