@@ -50,7 +50,8 @@ from ofjax.functions.activation import (
     softplus,
 )
 from ofjax.functions.creation import eye, from_numpy, tensor
-from ofjax.functions.gathering import index_select, scatter_add
+from ofjax.functions.cumulative import cumsum
+from ofjax.functions.gathering import index_select
 from ofjax.functions.linalg import baddbmm, dot, matmul, mm
 from ofjax.functions.logic import (
     allclose,
@@ -80,10 +81,7 @@ from ofjax.functions.pointwise import (
     clamp,
     clamp_max,
     clamp_min,
-    cos,
     div,
-    erf,
-    erfinv,
     exp,
     expm1,
     floor,
@@ -103,7 +101,6 @@ from ofjax.functions.pointwise import (
     rsqrt,
     sigmoid,
     sign,
-    sin,
     sqrt,
     square,
     sub,
@@ -125,28 +122,26 @@ from ofjax.functions.reduction import (
     amin,
     argmax,
     argmin,
-    cumsum,
     logsumexp,
     max,
     min,
     std,
     var,
 )
+from ofjax.functions.scattering import scatter_add
 from ofjax.functions.shape import cat as concat
 from ofjax.functions.shape import flip, repeat, repeat_interleave, roll, stack, tile, tril, triu
+from ofjax.functions.slicing import chunk, narrow, select, split, unbind
 from ofjax.functions.sorting import sort, topk
+from ofjax.functions.special import erf, erfinv
+from ofjax.functions.trigonometry import cos, sin
 from ofjax.functions.views import (
-    chunk,
     flatten,
     movedim,
-    narrow,
     permute,
-    select,
-    split,
     squeeze,
     swapaxes,
     t,
-    unbind,
     unsqueeze,
 )
 from ofjax.nn.functional.convolution import conv1d, conv2d, conv3d
