@@ -162,6 +162,7 @@ from ofjax.functions.logic import (
     ne,
     where,
 )
+from ofjax.functions.metrics import in_top_k, roc_auc_score
 from ofjax.functions.pointwise import (
     abs,
     abs_,

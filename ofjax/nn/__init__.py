@@ -44,12 +44,18 @@ from ofjax.nn.modules.loss import (
     BCELoss,
     BCEWithLogitsLoss,
     CrossEntropyLoss,
+    CTCLoss,
+    HuberLoss,
+    KLDivLoss,
     L1Loss,
     MSELoss,
+    MultiLabelSoftMarginLoss,
     NLLLoss,
+    PoissonNLLLoss,
     SmoothL1Loss,
     SparseSoftmaxCrossEntropy,
 )
+from ofjax.nn.modules.mlp import FusedMLP
 from ofjax.nn.modules.module import Module
 from ofjax.nn.modules.normalization import GroupNorm, LayerNorm, RMSNorm
 from ofjax.nn.modules.pooling import (
@@ -63,8 +69,27 @@ from ofjax.nn.modules.pooling import (
     MaxPool2d,
     MaxPool3d,
 )
+from ofjax.nn.modules.quantization import (
+    FakeQuantization,
+    MinMaxObserver,
+    MovingAverageMinMaxObserver,
+    QatConv1d,
+    QatConv2d,
+    QatConv3d,
+    Quantization,
+)
 from ofjax.nn.modules.resampling import AffineGrid, GridSample, Interpolate, Upsample
 from ofjax.nn.modules.rnn import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell, RNNCellBase
+from ofjax.nn.modules.similarity import (
+    CombinedMarginLoss,
+    CosineEmbeddingLoss,
+    CosineSimilarity,
+    HingeEmbeddingLoss,
+    MarginRankingLoss,
+    PairwiseDistance,
+    SoftMarginLoss,
+    TripletMarginLoss,
+)
 from ofjax.nn.modules.transformer import (
     Transformer,
     TransformerDecoder,

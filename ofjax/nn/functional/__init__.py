@@ -28,15 +28,20 @@ from ofjax.nn.functional.convolution import (
     conv_transpose2d,
     conv_transpose3d,
 )
+from ofjax.nn.functional.ctc import ctc_greedy_decoder, ctc_loss
 from ofjax.nn.functional.dense import embedding, linear, one_hot
 from ofjax.nn.functional.dropping import dropout, dropout1d, dropout2d, dropout3d
 from ofjax.nn.functional.loss import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
     cross_entropy,
+    huber_loss,
+    kl_div,
     l1_loss,
     mse_loss,
+    multilabel_soft_margin_loss,
     nll_loss,
+    poisson_nll_loss,
     smooth_l1_loss,
     sparse_softmax_cross_entropy,
 )
@@ -60,3 +65,12 @@ from ofjax.nn.functional.pooling import (
     max_pool3d,
 )
 from ofjax.nn.functional.resampling import affine_grid, grid_sample, interpolate, upsample
+from ofjax.nn.functional.similarity import (
+    cosine_embedding_loss,
+    cosine_similarity,
+    hinge_embedding_loss,
+    margin_ranking_loss,
+    pairwise_distance,
+    soft_margin_loss,
+    triplet_margin_loss,
+)
