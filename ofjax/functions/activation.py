@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from ofjax.core.dispatch import dispatch
-from ofjax.core.dtype import DType
+from ofjax.core.dtype import DType, float32
+from ofjax.core.generator import Generator
 from ofjax.core.mutation import overwrite_if
 from ofjax.core.size import axis_of
 from ofjax.core.tensor_base import require_tensors
 from ofjax.functions.conversion import to
+from ofjax.functions.random import rand_like
 from ofjax_ops import activation as ops
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
+
+T = TypeVar("T")
+
+
+def either_spelling(default: T, **spellings: T | None) -> T:
+    """The value of an argument that has two names, each of which is None unless it was given."""
+    given = [value for value in spellings.values() if value is not None]
+    if len(given) > 1:
+        raise TypeError(f"{' and '.join(spellings)} are one argument, but both were given")
+    return given[0] if given else default
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -50,32 +62,129 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 def leaky_relu(
     input: Tensor,
-    alpha: float = 0.01,
+    alpha: float | None = None,
     inplace: bool = False,
     *,
     negative_slope: float | None = None,
 ) -> Tensor:
-    """`input` above zero, and `alpha * input` elsewhere. PyTorch calls that `negative_slope`."""
-    slope = alpha if negative_slope is None else negative_slope
+    """`input` above zero, and `alpha * input` elsewhere.
+
+    `alpha` is 0.01 by default, and PyTorch calls it `negative_slope`.
+    """
+    slope = either_spelling(0.01, alpha=alpha, negative_slope=negative_slope)
     return overwrite_if(inplace, input, dispatch(ops.leaky_relu, input, slope))
 
 
-def prelu(input: Tensor, weight: Tensor) -> Tensor:
-    """A leaky ReLU whose slope is a tensor: one for all channels, or one for each."""
-    require_tensors(input, weight)
+def prelu(input: Tensor, alpha: Tensor | None = None, *, weight: Tensor | None = None) -> Tensor:
+    """A leaky ReLU whose slope is a tensor: one for all channels, or one for each.
+
+    PyTorch's name for `alpha` is `weight`.
+    """
+    slopes = either_spelling(None, alpha=alpha, weight=weight)
+    if slopes is None:
+        raise TypeError("prelu needs its slopes, `alpha`")
+    require_tensors(input, slopes)
     channels = input._shape[1] if input.ndim > 1 else 1
-    if weight.numel() not in (1, channels):
+    if slopes.numel() not in (1, channels):
         raise RuntimeError(
             f"prelu: input {input._shape} has {channels} channels, but there are "
-            f"{weight.numel()} slopes"
+            f"{slopes.numel()} slopes"
         )
     shape = (-1, *(1,) * (input.ndim - 2)) if input.ndim else ()
-    return dispatch(ops.leaky_relu, input, weight.reshape(shape))
+    return dispatch(ops.leaky_relu, input, slopes.reshape(shape))
+
+
+def rrelu(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Tensor:
+    """A leaky ReLU whose slopes are drawn from `[lower, upper)` in training, or else its middle.
+
+    >>> F.rrelu(flow.tensor([-4.0, 4.0]), 0.25, 0.75).tolist()
+    [-2.0, 4.0]
+    """
+    require_tensors(input)
+    if lower > upper:
+        raise RuntimeError(f"rrelu needs lower <= upper, but got {lower} and {upper}")
+    slopes = lower + (upper - lower) * (rand_like(input) if training else 0.5)
+    return overwrite_if(inplace, input, dispatch(ops.leaky_relu, input, slopes))
+
+
+def rrelu_(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False
+) -> Tensor:
+    """`rrelu`, in place."""
+    return rrelu(input, lower, upper, training, inplace=True)
+
+
+def square_relu(input: Tensor) -> Tensor:
+    """`relu(input) ** 2`."""
+    return dispatch(ops.square_relu, input)
+
+
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """`input` above `threshold`, and `value` elsewhere.
+
+    >>> flow.threshold(flow.tensor([1.0, 2.0]), threshold=1, value=9).tolist()
+    [9.0, 2.0]
+    """
+    return overwrite_if(inplace, input, dispatch(ops.threshold, input, threshold, value))
+
+
+def hardshrink(input: Tensor, lambd: float = 0.5, inplace: bool = False) -> Tensor:
+    """Zero within `lambd` of zero, and `input` elsewhere."""
+    return overwrite_if(inplace, input, dispatch(ops.hardshrink, input, lambd))
+
+
+def softshrink(
+    input: Tensor, alpha: float | None = None, inplace: bool = False, *, lambd: float | None = None
+) -> Tensor:
+    """Move each element towards zero by `alpha`, but not past it.
+
+    `alpha` is 0.5 by default, and PyTorch calls it `lambd`.
+
+    >>> flow.softshrink(flow.tensor([-2.0, 0.25, 1.0])).tolist()
+    [-1.5, 0.0, 0.5]
+    """
+    width = either_spelling(0.5, alpha=alpha, lambd=lambd)
+    if width < 0:
+        raise RuntimeError(f"softshrink: alpha must be greater or equal to 0, but is {width}")
+    return overwrite_if(inplace, input, dispatch(ops.softshrink, input, width))
+
+
+def tanhshrink(input: Tensor) -> Tensor:
+    """`input - tanh(input)`."""
+    return dispatch(ops.tanhshrink, input)
+
+
+def softsign(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input / (1 + abs(input))`."""
+    return overwrite_if(inplace, input, dispatch(ops.softsign, input))
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` above zero, and `alpha * (exp(input) - 1)` elsewhere."""
     return overwrite_if(inplace, input, dispatch(ops.elu, input, alpha))
+
+
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`input` above zero, and `alpha * (exp(input / alpha) - 1)` elsewhere."""
+    if alpha == 0:
+        raise RuntimeError("celu divides by alpha, which must not be 0")
+    return overwrite_if(inplace, input, dispatch(ops.celu, input, alpha))
+
+
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`1.0507 * elu(input, 1.6733)`, which keeps a mean of 0 and a variance of 1."""
+    return overwrite_if(inplace, input, dispatch(ops.selu, input))
+
+
+def quick_gelu(input: Tensor) -> Tensor:
+    """`input * sigmoid(1.702 * input)`, which is close to `gelu`."""
+    return dispatch(ops.quick_gelu, input)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
@@ -115,6 +224,19 @@ def logsigmoid(input: Tensor) -> Tensor:
     return dispatch(ops.logsigmoid, input)
 
 
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half along `dim`, times the sigmoid of the second.
+
+    >>> F.glu(flow.tensor([2.0, 4.0, 0.0, 0.0])).tolist()
+    [1.0, 2.0]
+    """
+    require_tensors(input)
+    axis = axis_of(dim, input.ndim)
+    if not input.ndim or input._shape[axis] % 2:
+        raise RuntimeError(f"glu cannot halve dimension {dim} of shape {input._shape}")
+    return dispatch(ops.glu, input, axis=axis)
+
+
 def _class_axis(dim: int | None, ndim: int) -> int:
     return int(ndim not in (0, 1, 3)) if dim is None else axis_of(dim, ndim)
 
@@ -131,3 +253,30 @@ def softmax(input: Tensor, dim: int | None = None, dtype: DType | None = None) -
 def log_softmax(input: Tensor, dim: int | None = None, dtype: DType | None = None) -> Tensor:
     """The logarithm of `softmax`, without underflow."""
     return dispatch(ops.log_softmax, to(input, dtype=dtype), axis=_class_axis(dim, input.ndim))
+
+
+def softmin(input: Tensor, dim: int | None = None, dtype: DType | None = None) -> Tensor:
+    """`softmax(-input)`."""
+    return softmax(-to(input, dtype=dtype), dim)
+
+
+def gumbel_softmax(
+    input: Tensor,
+    tau: float = 1.0,
+    dim: int | None = None,
+    hard: bool = False,
+    generator: Generator | None = None,
+) -> Tensor:
+    """A draw from the classes whose logits lie along `dim`, softened by the temperature `tau`.
+
+    A `hard` draw is one-hot, and has the gradient of the soft one. `dim` defaults as in `softmax`.
+
+    >>> F.gumbel_softmax(flow.tensor([[0.0, 50.0]]), hard=True).tolist()
+    [[0.0, 1.0]]
+    """
+    require_tensors(input)
+    if isinstance(dim, bool):
+        raise TypeError(f"gumbel_softmax takes dim before hard, but got dim={dim}. Use hard={dim}.")
+    axis = _class_axis(dim, input.ndim)
+    uniform = rand_like(input, dtype=float32, generator=generator)
+    return dispatch(ops.gumbel_softmax, input, uniform, tau, axis=axis, hard=bool(hard))

@@ -8,6 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ofjax_ops.declaration import Cast, Family, op, pointwise
+from ofjax_ops.pointwise import magnitude
+
+# The constants with which `selu` keeps a mean of 0 and a variance of 1.
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 @pointwise(Cast.COMMON)
@@ -23,6 +27,42 @@ def _rectify(x: Array) -> Array:
 
 # The mask comes from the output, which the next layer keeps anyway.
 _rectify.defjvps(lambda tangent, y, x: jnp.where(y <= 0, 0, tangent))
+
+
+@pointwise(Cast.ARITHMETIC)
+def square_relu(x: Array) -> Array:
+    """`relu(x) ** 2`."""
+    return jnp.square(_rectify(x))
+
+
+@pointwise(Cast.FIRST)
+def threshold(x: Array, limit: Array, value: Array) -> Array:
+    """`x` above the limit, and `value` elsewhere."""
+    return jnp.where(x <= limit, value, x)
+
+
+@pointwise(Cast.FLOAT)
+def hardshrink(x: Array, width: Array) -> Array:
+    """Zero within `width` of zero, and `x` elsewhere."""
+    return jnp.where(jnp.abs(x) <= width, 0, x)
+
+
+@pointwise(Cast.FLOAT)
+def softshrink(x: Array, width: Array) -> Array:
+    """Zero within `width` of zero, and elsewhere `x` moved that much closer to it."""
+    return jnp.where(jnp.abs(x) <= width, 0, x - jnp.where(x > 0, width, -width))
+
+
+@pointwise(Cast.FLOAT)
+def tanhshrink(x: Array) -> Array:
+    """`x - tanh(x)`."""
+    return x - jnp.tanh(x)
+
+
+@pointwise(Cast.FLOAT)
+def softsign(x: Array) -> Array:
+    """`x / (1 + |x|)`."""
+    return x / (1 + magnitude(x))
 
 
 @pointwise(Cast.FLOAT)
@@ -54,6 +94,24 @@ def elu(x: Array, alpha: Array) -> Array:
     """`x` above zero, and `alpha * (exp(x) - 1)` elsewhere."""
     # The inner `where` keeps an overflow in the branch not taken out of the gradient.
     return jnp.where(x > 0, x, alpha * jnp.expm1(jnp.where(x > 0, 0, x)))
+
+
+@pointwise(Cast.FLOAT)
+def celu(x: Array, alpha: Array) -> Array:
+    """`x` above zero, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+    return jnp.where(x > 0, x, alpha * jnp.expm1(jnp.where(x > 0, 0, x) / alpha))
+
+
+@pointwise(Cast.FLOAT)
+def selu(x: Array) -> Array:
+    """A scaled `elu`."""
+    return SELU_SCALE * elu(x, SELU_ALPHA)
+
+
+@pointwise(Cast.FLOAT)
+def quick_gelu(x: Array) -> Array:
+    """`gelu`, approximated with a sigmoid."""
+    return x * lax.logistic(1.702 * x)
 
 
 @pointwise(Cast.FLOAT)
@@ -89,6 +147,13 @@ def mish(x: Array) -> Array:
 
 
 @op(Family.ALONG_AXES, Cast.FLOAT)
+def glu(x: Array, *, axis: int) -> Array:
+    """The first half along an axis, times the sigmoid of the second."""
+    value, gate = jnp.split(x, 2, axis)
+    return value * lax.logistic(gate)
+
+
+@op(Family.ALONG_AXES, Cast.FLOAT)
 def softmax(x: Array, *, axis: int) -> Array:
     """Exponentials that sum to one along an axis."""
     return _softmax(jnp.atleast_1d(x), axis).reshape(x.shape)
@@ -116,3 +181,16 @@ _softmax.defvjp(_softmax_forward, _softmax_backward)
 def log_softmax(x: Array, *, axis: int) -> Array:
     """The logarithm of `softmax`, without underflow."""
     return jax.nn.log_softmax(jnp.atleast_1d(x), axis).reshape(x.shape)
+
+
+@op(Family.ALONG_AXES, Cast.FLOAT, uncast=(1,))
+def gumbel_softmax(x: Array, uniform: Array, tau: Array, *, axis: int, hard: bool) -> Array:
+    """The softmax of logits plus Gumbel noise, which is made from draws in `[0, 1)`."""
+    noise = -jnp.log(-jnp.log(jnp.maximum(uniform, jnp.finfo(uniform.dtype).tiny)))
+    noisy = jnp.atleast_1d(x + noise.astype(x.dtype)) / tau
+    sample = _softmax(noisy, axis)
+    if hard and x.size:
+        winner = jnp.argmax(lax.stop_gradient(noisy), axis, keepdims=True)
+        one_hot = lax.broadcasted_iota(winner.dtype, noisy.shape, axis) == winner
+        sample = one_hot + (sample - lax.stop_gradient(sample))
+    return sample.reshape(x.shape)

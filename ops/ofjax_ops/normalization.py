@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.windows import Window, taps
 
 
 def _affine(x: Array, weight: Array | None, bias: Array | None) -> Array:
@@ -68,6 +69,28 @@ def group_norm(
 
 
 @op(Family.SPATIAL, Cast.FLOAT)
+def instance_statistics(
+    x: Array, running_mean: Array, running_variance: Array, momentum: Array
+) -> tuple[Array, Array]:
+    """The running statistics, moved towards the batch's average of each sample's own."""
+    count = math.prod(x.shape[1:-1])
+    mean, variance = (m.mean((0, 1)) for m in _moments(x.reshape(len(x), count, x.shape[-1]), (1,)))
+    unbiased = variance * (count / max(count - 1, 1))
+    return _moved(running_mean, mean, momentum), _moved(running_variance, unbiased, momentum)
+
+
+def _moved(old: Array, new: Array, momentum: Array) -> Array:
+    return lax.stop_gradient((1 - momentum) * old + momentum * new)
+
+
+@op(Family.SPATIAL, Cast.FLOAT)
+def local_response_norm(x: Array, alpha: Array, beta: Array, k: Array, *, size: int) -> Array:
+    """Divide by a power of the mean square over `size` neighbouring channels."""
+    squares = taps(jnp.square(x), x.ndim - 1, Window(size, low=size // 2, high=(size - 1) // 2))
+    return x / (k + alpha / size * sum(squares[1:], squares[0])) ** beta
+
+
+@op(Family.SPATIAL, Cast.FLOAT)
 def batch_norm_inference(
     x: Array, mean: Array, variance: Array, weight: Array | None, bias: Array | None, eps: Array
 ) -> Array:
@@ -94,10 +117,7 @@ def batch_norm_training(
     if running_mean is None or running_variance is None:
         return (y.reshape(x.shape),)
     unbiased = variance * (len(rows) / max(len(rows) - 1, 1))
-    running = [
-        lax.stop_gradient((1 - momentum) * old + momentum * new)
-        for old, new in ((running_mean, mean), (running_variance, unbiased))
-    ]
+    running = _moved(running_mean, mean, momentum), _moved(running_variance, unbiased, momentum)
     return y.reshape(x.shape), *running
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -19,16 +20,18 @@ _UNROLLED_TAPS = 8
 def max_pool(x: Array, *, windows: Windows, with_indices: bool) -> tuple[Array, ...]:
     """Each window's maximum, and perhaps its flat position. The first of a tie counts."""
     lowest = -math.inf if jnp.issubdtype(x.dtype, jnp.floating) else jnp.iinfo(x.dtype).min
-    tracked = [x]
-    if with_indices:
-        positions = jnp.arange(math.prod(x.shape[1:-1])).reshape(1, *x.shape[1:-1], 1)
-        tracked.append(jnp.broadcast_to(positions, x.shape))
+    tracked = [x, _positions(x)] if with_indices else [x]
     # From the last axis to the first, so that ties go to the first in row-major order.
     for axis in range(len(windows), 0, -1):
         window = windows[axis - 1]
         choose = _select_largest if window.size <= _UNROLLED_TAPS else _reduce_largest
         tracked = choose(tracked, axis, window, lowest)
     return tuple(tracked)
+
+
+def _positions(x: Array) -> Array:
+    positions = jnp.arange(math.prod(x.shape[1:-1])).reshape(1, *x.shape[1:-1], 1)
+    return jnp.broadcast_to(positions, x.shape)
 
 
 def _select_largest(tracked: list[Array], axis: int, window: Window, lowest: float) -> list[Array]:
@@ -44,9 +47,51 @@ def _select_largest(tracked: list[Array], axis: int, window: Window, lowest: flo
 
 def _reduce_largest(tracked: list[Array], axis: int, window: Window, lowest: float) -> list[Array]:
     unfolded = [unfold(array, axis, window, fill) for array, fill in zip(tracked, (lowest, 0))]
-    first = jnp.argmax(lax.stop_gradient(unfolded[0]), axis + 1, keepdims=True)
-    chosen = lax.broadcasted_iota(first.dtype, unfolded[0].shape, axis + 1) == first
-    return [jnp.where(chosen, array, 0).sum(axis + 1, array.dtype) for array in unfolded]
+    return _at_largest(unfolded, axis + 1)
+
+
+def _at_largest(arrays: list[Array], axis: int) -> list[Array]:
+    """Each array where the first has its maximum along the axis."""
+    first = jnp.argmax(lax.stop_gradient(arrays[0]), axis, keepdims=True)
+    chosen = lax.broadcasted_iota(first.dtype, arrays[0].shape, axis) == first
+    return [jnp.where(chosen, array, 0).sum(axis, array.dtype) for array in arrays]
+
+
+@op(Family.SPATIAL)
+def adaptive_max_pool(x: Array, *, sizes: tuple[int, ...], with_indices: bool) -> tuple[Array, ...]:
+    """`max_pool` over windows that cover each spatial axis in the given number of pieces."""
+    lengths = x.shape[1:-1]
+    if not any(length % size for length, size in zip(lengths, sizes)):
+        tiles = tuple(Window(n // size, n // size) for n, size in zip(lengths, sizes))
+        return max_pool(x, windows=tiles, with_indices=with_indices)
+    tracked = [x, _positions(x)] if with_indices else [x]
+    for axis in range(len(sizes), 0, -1):
+        length, size = x.shape[axis], sizes[axis - 1]
+        pieces = np.arange(size)[:, None]
+        starts, ends = pieces * length // size, -(-(pieces + 1) * length // size)
+        # A short window repeats its last element, which then loses the tie.
+        members = np.minimum(starts + np.arange((ends - starts).max()), ends - 1)
+        tracked = _at_largest([jnp.take(a, members, axis, mode="clip") for a in tracked], axis + 1)
+    return tuple(tracked)
+
+
+@op()
+def max_unpool(x: Array, positions: Array, *, sizes: tuple[int, ...]) -> Array:
+    """Zeros of `(batch, channels, *sizes)`, with each element of `x` at its flat position."""
+    planes = math.prod(x.shape[:2]), math.prod(x.shape[2:])
+    area = math.prod(sizes)
+    places = positions.reshape(planes) + area * jnp.arange(planes[0])[:, None]
+    flat = _put(jnp.zeros(planes[0] * area, x.dtype), places, x.reshape(planes))
+    return flat.reshape(*x.shape[:2], *sizes)
+
+
+@jax.custom_jvp
+def _put(zeros: Array, places: Array, x: Array) -> Array:
+    return zeros.at[places].set(x)
+
+
+# Overlapping windows can share a maximum. It is written once, but each of them gets its gradient.
+_put.defjvps(None, None, lambda tangent, _, zeros, places, x: zeros.at[places].add(tangent))
 
 
 @op(Family.SPATIAL, Cast.FLOAT)

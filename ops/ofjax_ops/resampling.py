@@ -91,13 +91,21 @@ def _brought_inside(point: Array, length: int, padding: str, align_corners: bool
 @op(Family.SPATIAL, Cast.FLOAT)
 def grid_sample(x: Array, grid: Array, *, kernel: str, padding: str, align_corners: bool) -> Array:
     """`x` at each point of `(batch, *space, coordinates)`; these span [-1, 1], width first."""
-    lengths, per_axis = x.shape[1:-1], []
-    for axis, length in enumerate(lengths):
+    points = []
+    for axis, length in enumerate(x.shape[1:-1]):
         unit = (grid[..., -1 - axis] + 1) / 2
-        point = unit * (length - 1) if align_corners else unit * length - 0.5
+        points.append(unit * (length - 1) if align_corners else unit * length - 0.5)
+    return sample(x, points, kernel, padding, align_corners)
+
+
+def sample(x: Array, points: list[Array], kernel: str, padding: str, align_corners: bool) -> Array:
+    """`x` at fractional indices, with one array of `(batch, *space)` for each spatial axis."""
+    lengths, per_axis = x.shape[1:-1], []
+    for point, length in zip(points, lengths):
         if kernel != "cubic":  # A cubic kernel brings each neighbour inside by itself.
             point = _brought_inside(point, length, padding, align_corners)
-        start = lax.stop_gradient(jnp.round(point) if kernel == "nearest" else jnp.floor(point))
+        # As in OneFlow, a point halfway between two elements is rounded away from zero.
+        start = lax.stop_gradient(lax.round(point) if kernel == "nearest" else jnp.floor(point))
         taps = [(0, 1)] if kernel == "nearest" else _neighbours(point - start, kernel)
         places = [start + offset for offset, _ in taps]
         if kernel == "cubic":
@@ -105,7 +113,7 @@ def grid_sample(x: Array, grid: Array, *, kernel: str, padding: str, align_corne
         per_axis.append([(place, weight) for place, (_, weight) in zip(places, taps)])
 
     batch = jnp.arange(len(x)).reshape(len(x), *(1,) * len(lengths))
-    result = jnp.zeros((*grid.shape[:-1], x.shape[-1]), x.dtype)
+    result = jnp.zeros((*points[0].shape, x.shape[-1]), x.dtype)
     for corner in itertools.product(*per_axis):
         places, weights = map(list, zip(*corner))
         indices = [jnp.clip(p, 0, n - 1).astype(jnp.int32) for p, n in zip(places, lengths)]

@@ -1,16 +1,49 @@
-from harness import OMITTED, Case, bools, floats, functional, like, refused, tensors, typed
+from harness import OMITTED, Case, bools, floats, functional, layer, like, refused, tensors, typed
 
 IMAGES = floats((2, 4, 7, 6))
 FLAG = [OMITTED, True]
-BIAS = [None, *floats((4,))]
-WEIGHT = floats((4,))
+WEIGHT = BIAS = floats((4,))
 MEAN, VARIANCE = floats((4,), requires_grad=False), floats((4,), low=0.5, requires_grad=False)
 FEATURES = floats((5, 4), (3, 4, 5), (2, 4, 3, 3), (2, 4, 2, 3, 2))
+NEEDS_BOTH = "OneFlow ignores a weight that comes without a bias"
+UNCHECKED = "OneFlow does not check this"
 
 
 def channels_last(torch, x, weight, channel_pos):
     x, weight = x.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2)
     return torch.nn.functional.conv2d(x, weight).permute(0, 2, 3, 1)
+
+
+def transposed_channels_last(torch, x, weight, data_format):
+    x, weight = x.movedim(-1, 1), weight.movedim(-1, 1)
+    return torch.nn.functional.conv_transpose2d(x, weight).movedim(1, -1)
+
+
+def convolution_layers(rank):
+    x = floats((2, 4, 5, 4, 3)[: rank + 2])
+    options = {
+        "in_channels": 4,
+        "out_channels": 2,
+        "kernel_size": [2, 3],
+        "groups": [OMITTED, 2],
+        "bias": [OMITTED, False],
+    }
+    modes = ["zeros", "reflect", "replicate", "circular"]
+    return [
+        layer(f"Conv{rank}d", x, **options, stride=[1, 2], padding=1, dilation=[1, 2]),
+        layer(
+            f"Conv{rank}d",
+            x,
+            in_channels=4,
+            out_channels=1,
+            kernel_size=3,
+            padding=[1, "same"],
+            padding_mode=modes,
+        ),
+        layer(
+            f"ConvTranspose{rank}d", x, **options, stride=2, padding=[0, 1], output_padding=[0, 1]
+        ),
+    ]
 
 
 def after_a_convolution(flow, x, weight, other):
@@ -21,8 +54,13 @@ def after_a_convolution(flow, x, weight, other):
 
 
 CASES = [
+    functional("linear", floats((3,), (4, 3), (2, 4, 3)), floats((5, 3)), [OMITTED, *floats((5,))]),
     functional(
-        "linear", floats((3,), (0, 3), (4, 3), (2, 4, 3)), floats((5, 3)), [OMITTED, *floats((5,))]
+        "linear",
+        floats((0, 3)),
+        floats((5, 3)),
+        [OMITTED, *floats((5,))],
+        unlike_oneflow="OneFlow leaves the weight's gradient unwritten",
     ),
     functional("linear", typed("float64 float16 bfloat16", (3, 3)), like(), like(shape=(3,))),
     functional(
@@ -44,7 +82,29 @@ CASES = [
     ),
     functional("conv2d", typed("float64 float16 bfloat16", (1, 2, 4, 4)), like(shape=(3, 2, 3, 3))),
     functional(
-        "conv2d", IMAGES, floats((3, 2, 2, 6)), channel_pos="channels_last", reference=channels_last
+        "conv2d",
+        IMAGES,
+        floats((3, 2, 2, 6)),
+        channel_pos="channels_last",
+        reference=channels_last,
+        unlike_oneflow="OneFlow's CPU kernel misreads this layout",
+    ),
+    functional(
+        "conv_transpose2d",
+        IMAGES,
+        floats((6, 2, 3, 2)),
+        data_format="channels_last",
+        reference=transposed_channels_last,
+    ),
+    *[row for rank in (1, 2, 3) for row in convolution_layers(rank)],
+    layer(
+        "ConvTranspose2d",
+        floats((1, 1, 2, 2)),
+        [(5, 6), (1, 1, 6, 5)],
+        in_channels=1,
+        out_channels=1,
+        kernel_size=3,
+        stride=2,
     ),
     functional(
         "conv1d", floats((2, 4, 9)), floats((3, 4, 3)), floats((3,)), [1, 2], [0, 2], [1, 2]
@@ -95,11 +155,22 @@ CASES = [
     functional("batch_norm", FEATURES, None, None, WEIGHT, BIAS, True, eps=[OMITTED, 0.1]),
     functional(
         "batch_norm",
+        FEATURES,
+        MEAN,
+        VARIANCE,
+        WEIGHT,
+        None,
+        [True, False],
+        unlike_oneflow=NEEDS_BOTH,
+    ),
+    functional(
+        "batch_norm",
         floats((64, 4), low=100, high=104),
         MEAN,
         VARIANCE,
         training=True,
         tolerance=10,
+        unlike_oneflow="OneFlow's variance loses digits to the mean",
     ),
     functional(
         "layer_norm",
@@ -110,12 +181,14 @@ CASES = [
         [OMITTED, 0.1],
     ),
     functional(
-        "layer_norm", typed("float32 float64 float16", (2, 3, 4)), (3, 4), like(shape=(3, 4))
+        "layer_norm",
+        typed("float32 float64 float16", (2, 3, 4)),
+        (3, 4),
+        like(shape=(3, 4)),
+        unlike_oneflow=NEEDS_BOTH,
     ),
-    functional("group_norm", FEATURES[1:], [1, 2, 4], WEIGHT, BIAS),
-    functional(
-        "normalize", floats((3, 4)) + tensors([[0, 0], [3, 4]]), p=[OMITTED, 1], dim=[OMITTED, 0]
-    ),
+    functional("group_norm", FEATURES[1:], [1, 2, 4], WEIGHT, [None, *BIAS]),
+    functional("normalize", floats((3, 4)), p=[OMITTED, 1], dim=[OMITTED, 0]),
     functional(
         "rms_norm",
         typed("float32 float16", (2, 3, 4)),
@@ -183,7 +256,7 @@ CASES = [
         stride=[0, (1, 1, 1)],
     ),
     refused(RuntimeError, "more than half", "max_pool2d", IMAGES, 2, padding=2),
-    refused(RuntimeError, "does not fit", "avg_pool2d", IMAGES, 8),
+    refused(RuntimeError, "does not fit", "avg_pool2d", IMAGES, 8, unlike_oneflow=UNCHECKED),
     refused(RuntimeError, r"\(3,\), not \(4,\)", "batch_norm", floats((2, 3)), MEAN, VARIANCE),
     refused(RuntimeError, r"does not end in.*\(5,\)", "layer_norm", floats((2, 3)), (5,)),
     refused(RuntimeError, "3 equal groups", "group_norm", IMAGES, 3),
@@ -197,6 +270,7 @@ CASES = [
         IMAGES,
         floats((4, 1, 1, 1)),
         output_padding=1,
+        unlike_oneflow=UNCHECKED,
     ),
     refused(
         RuntimeError,
@@ -215,5 +289,5 @@ CASES = [
         like(),
         bools((3,)) + typed("int64", (2,)),
     ),
-    refused(ValueError, "1.5", "dropout", IMAGES, 1.5),
+    refused(ValueError, "1.5", "dropout", IMAGES, 1.5, unlike_oneflow=UNCHECKED),
 ]

@@ -3,6 +3,7 @@
 from ofjax._tensor import Tensor
 from ofjax.core.dispatch import dispatch
 from ofjax.core.tensor_base import require_tensors
+from ofjax.functions import vision
 from ofjax.nn.functional.spatial import PerAxis, per_axis, require_room, standardize, with_rank
 from ofjax_ops import convolution as ops
 from ofjax_ops.windows import Window
@@ -81,18 +82,22 @@ def conv_transpose(
     output_padding: PerAxis = 0,
     groups: int = 1,
     dilation: PerAxis = 1,
+    data_format: str = "channels_first",
 ) -> Tensor:
     """The transpose of a convolution, with filters `(channels, out / groups, *kernel)`.
 
     It maps the shape of the convolution's result back to that of its input. Where a stride leaves
-    that open, `output_padding` says how much longer than the shortest it is.
+    that open, `output_padding` says how much longer than the shortest it is. With
+    `data_format="channels_last"`, the second dimension comes last in the input, weight and result.
 
     >>> F.conv_transpose2d(flow.ones(1, 4, 4, 4), flow.ones(4, 3, 4, 4), stride=2, padding=1).shape
     oneflow.Size([1, 3, 8, 8])
     """
     require_tensors(weight, optional=[bias])
     name = f"conv_transpose{rank}d"
-    input, layout = standardize(name, input, rank, "channels_first")
+    input, layout = standardize(name, input, rank, data_format)
+    if layout.is_channels_last and weight.ndim == input.ndim:
+        weight = weight.movedim(-1, 1)
     if (
         weight.ndim != rank + 2
         or input._shape[1] != len(weight)
@@ -118,6 +123,44 @@ def conv_transpose(
         ops.transposed_convolution, input, weight, bias, windows=windows, groups=groups
     )
     return layout.restore(result)
+
+
+def deform_conv2d(
+    input: Tensor,
+    offset: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = (1, 1),
+    padding: PerAxis = (0, 0),
+    dilation: PerAxis = (1, 1),
+    mask: Tensor | None = None,
+) -> Tensor:
+    """A `conv2d` whose taps are each moved by an `offset`, and scaled by a `mask`.
+
+    Both have the result's height and width. For each group of input channels and each tap, `offset`
+    has two channels, down and right, and `mask` has one. The shapes tell how many groups there are.
+
+    >>> image, to_the_right = flow.tensor([[[[2.0, 4.0]]]]), flow.zeros(1, 2, 1, 2)
+    >>> to_the_right[:, 1] = 0.5
+    >>> F.deform_conv2d(image, to_the_right, flow.ones(1, 1, 1, 1)).tolist()
+    [[[[3.0, 2.0]]]]
+    """
+    require_tensors(input, offset, weight)
+    if {input.ndim, offset.ndim, weight.ndim} != {4} or 0 in weight._shape:
+        raise RuntimeError(
+            f"deform_conv2d: input {input._shape}, offset {offset._shape} and weight "
+            f"{weight._shape} must have 4 dimensions, and the weight some elements"
+        )
+    _, channels, height, width = weight._shape
+    geometry = (
+        *per_axis(stride, 2, "stride"),
+        *per_axis(padding, 2, "padding", minimum=0),
+        *per_axis(dilation, 2, "dilation"),
+        max(input._shape[1] // channels, 1),
+        max(offset._shape[1] // (2 * height * width), 1),
+    )
+    options: tuple = *geometry, mask is not None
+    return vision.deform_conv2d(input, weight, offset, mask, bias, *options)
 
 
 conv1d = with_rank(conv, 1)

@@ -1,14 +1,16 @@
 """Linear maps, and tables of vectors."""
 
 from ofjax._tensor import Tensor
-from ofjax.core.checks import checked_indices
+from ofjax.core.checks import checked_indices, provided
 from ofjax.core.dispatch import dispatch, run, value_of
 from ofjax.core.mutation import write
 from ofjax.core.tensor_base import require_tensors
-from ofjax.functions.creation import dtype_for
+from ofjax.functions.creation import arange, dtype_for
 from ofjax.functions.gathering import require_integers
+from ofjax.functions.linalg import einsum
+from ofjax.functions.shape import cat
 from ofjax.functions.views import position_in
-from ofjax_ops import indexing, linalg
+from ofjax_ops import bags, indexing, linalg
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -27,6 +29,25 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if bias is not None and bias._shape not in (weights[:1], (1,), ()):
         raise RuntimeError(f"linear: bias {bias._shape} does not fit weight {weights}")
     return dispatch(linalg.linear, input, weight, bias)
+
+
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input1 @ weight[k] @ input2 + bias[k]` for each `k`, with a weight of `(out, in1, in2)`.
+
+    >>> F.bilinear(flow.ones(5, 3), flow.ones(5, 4), flow.ones(2, 3, 4)).shape
+    oneflow.Size([5, 2])
+    """
+    require_tensors(input1, input2, weight, optional=[bias])
+    first, second, weights = input1._shape, input2._shape, weight._shape
+    if len(weights) != 3 or first[:-1] != second[:-1] or first[-1:] + second[-1:] != weights[1:]:
+        raise RuntimeError(
+            f"bilinear: inputs {first} and {second} must differ only in their last sizes, and "
+            f"weight {weights} must be (out_features, in1_features, in2_features)"
+        )
+    if bias is not None and bias._shape != weights[:1]:
+        raise RuntimeError(f"bilinear: bias {bias._shape} does not fit weight {weights}")
+    result = einsum("...i,kij,...j->...k", input1, weight, input2)
+    return result if bias is None else result + bias
 
 
 def embedding(
@@ -62,6 +83,62 @@ def embedding(
     return dispatch(
         indexing.embedding, weight, ids, padding=padding, scale_by_count=scale_grad_by_freq
     )
+
+
+def _bag_bounds(ids: Tensor, offsets: Tensor | None, has_end: bool) -> Tensor:
+    """Where each bag starts among the flattened ids, and where the last one ends."""
+    if ids.ndim == 2 and offsets is None:
+        return arange(len(ids) + 1, device=ids.device) * ids._shape[1]
+    if ids.ndim != 1 or offsets is None or offsets.ndim != 1 or len(offsets) < has_end:
+        raise ValueError(
+            "embedding_bag needs ids of 2 dimensions alone, or ids and offsets of 1, but got "
+            f"{ids._shape} and {offsets if offsets is None else offsets._shape}"
+        )
+    require_integers("embedding_bag's offsets", offsets)
+    bounds = cat([offsets, offsets.new_full((1,), len(ids))])
+    is_valid = (bounds[1:] >= bounds[:-1]).all() & (offsets[:1] == 0).all()
+    problem = RuntimeError(f"embedding_bag: offsets must rise from 0 to at most {len(ids)}")
+    return provided(is_valid, offsets if has_end else bounds, problem)
+
+
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    """The "sum", "mean" or "max" of the `embedding` of each bag of ids, without `padding_idx`.
+
+    The bags are the rows of `input`, or the runs of it that start at `offsets`. With
+    `include_last_offset`, the last offset is an end. A sum may have `per_sample_weights`.
+
+    >>> F.embedding_bag(flow.tensor([0, 1, 1]), flow.eye(2), flow.tensor([0, 2])).tolist()
+    [[0.5, 0.5], [0.0, 1.0]]
+    """
+    require_tensors(input, optional=[offsets, per_sample_weights])
+    if mode not in ("sum", "mean", "max"):
+        raise ValueError(f"embedding_bag: mode must be 'sum', 'mean' or 'max', not {mode!r}")
+    if per_sample_weights is not None and (mode, per_sample_weights._shape) != (
+        "sum",
+        input._shape,
+    ):
+        raise ValueError(
+            f"embedding_bag: per_sample_weights need the mode 'sum' and the shape {input._shape}, "
+            f"not {mode!r} and {per_sample_weights._shape}"
+        )
+    bounds, ids = _bag_bounds(input, offsets, include_last_offset), input.flatten()
+    rows = embedding(ids, weight, None, max_norm, norm_type, scale_grad_by_freq, sparse)
+    if per_sample_weights is not None:
+        rows = rows * per_sample_weights.flatten().unsqueeze(1)
+    skipped = None if padding_idx is None else ids == position_in(padding_idx, len(weight), 0)
+    return dispatch(bags.reduce_bags, rows, bounds, skipped, mode=mode)
 
 
 def one_hot(

@@ -2,11 +2,14 @@
 
 from ofjax._tensor import Tensor
 from ofjax.core.dispatch import dispatch
+from ofjax.core.dtype import float32
 from ofjax.core.generator import Generator, next_key
 from ofjax.core.mutation import overwrite_if
 from ofjax.core.tensor_base import require_tensors
+from ofjax.functions.random import rand_like
 from ofjax.nn.functional.spatial import with_rank
 from ofjax_ops import random as ops
+from ofjax_ops.activation import SELU_ALPHA, SELU_SCALE
 
 
 def require_probability(p: float) -> float:
@@ -47,6 +50,24 @@ def dropout(
     require_tensors(input)
     result = _drop(input, input._shape, p, training, inplace, generator)
     return result if addend is None else overwrite_if(inplace, result, result + addend)
+
+
+def alpha_dropout(
+    input: Tensor,
+    p: float = 0.5,
+    training: bool = False,
+    inplace: bool = False,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Dropout for `selu`: it drops to that function's floor, and keeps mean 0 and variance 1."""
+    require_tensors(input)
+    if require_probability(p) == 0 or not training:
+        return input
+    floor = -SELU_SCALE * SELU_ALPHA
+    scale = 0.0 if p == 1 else ((1 - p) * (1 + p * floor**2)) ** -0.5
+    dropped = rand_like(input, dtype=float32, generator=generator) < p
+    result = (input * scale).masked_fill(dropped, floor * scale) - p * floor * scale
+    return overwrite_if(inplace, input, result)
 
 
 def channel_dropout(

@@ -1,5 +1,6 @@
 """Normalisation."""
 
+import math
 from collections.abc import Sequence
 
 from ofjax._tensor import Tensor
@@ -42,6 +43,20 @@ def _trailing_rank(
     return len(shape)
 
 
+def _require_statistics(
+    name: str, input: Tensor, mean: Tensor | None, variance: Tensor | None, is_optional: bool
+) -> None:
+    _channels(name, input, running_mean=mean, running_var=variance)
+    if (mean is None) != (variance is None) or (mean is None and not is_optional):
+        raise ValueError(f"{name} needs both running statistics; only training may have neither")
+
+
+def _update(statistics: Sequence[Tensor | None], updated: Sequence[Tensor]) -> None:
+    for statistic, new in zip(statistics, updated):
+        if statistic is not None:
+            write(statistic, value_of(new.detach().cast(statistic.dtype)))
+
+
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -60,16 +75,8 @@ def batch_norm(
     [[-1.0], [1.0]]
     """
     statistics = running_mean, running_var
-    _channels(
-        "batch_norm",
-        input,
-        running_mean=running_mean,
-        running_var=running_var,
-        weight=weight,
-        bias=bias,
-    )
-    if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
-        raise ValueError("batch_norm needs both running statistics; only training may have neither")
+    _channels("batch_norm", input, weight=weight, bias=bias)
+    _require_statistics("batch_norm", input, *statistics, is_optional=training)
     if not training:
         return dispatch(ops.batch_norm_inference, input, *statistics, weight, bias, eps).cast(
             input.dtype
@@ -77,10 +84,38 @@ def batch_norm(
     result, *updated = dispatch_many(
         ops.batch_norm_training, input, *statistics, weight, bias, momentum, eps
     )
-    for statistic, new in zip(statistics, updated):
-        if statistic is not None and input.numel():
-            write(statistic, value_of(new.detach().cast(statistic.dtype)))
+    if input.numel():
+        _update(statistics, updated)
     return result.cast(input.dtype)
+
+
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardise each channel of each sample of `(batch, channels, ...)`, then scale and shift it.
+
+    Running statistics move towards the samples' by `momentum`, or stand in for them without
+    `use_input_stats`.
+
+    >>> F.instance_norm(flow.tensor([[[1.0, 3.0], [8.0, 0.0]]]), eps=0).tolist()
+    [[[-1.0, 1.0], [1.0, -1.0]]]
+    """
+    statistics = running_mean, running_var
+    channels = _channels("instance_norm", input, weight=weight, bias=bias)
+    _require_statistics("instance_norm", input, *statistics, is_optional=use_input_stats)
+    if not use_input_stats:
+        return batch_norm(input, *statistics, weight, bias, eps=eps)
+    if running_mean is not None and input.numel():
+        updated = dispatch_many(ops.instance_statistics, input.detach(), *statistics, momentum)
+        _update(statistics, updated)
+    return group_norm(input, max(channels, 1), weight, bias, eps)
 
 
 def layer_norm(
@@ -136,7 +171,27 @@ def group_norm(
     return dispatch(ops.group_norm, input, weight, bias, eps, groups=num_groups).cast(input.dtype)
 
 
-def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
-    """Divide by the p-norm along `dim`, or by `eps` where that is larger."""
+def local_response_norm(
+    input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """Divide by `(k + alpha * mean(input ** 2)) ** beta`, over `size` neighbouring channels."""
+    _channels("local_response_norm", input)
+    if size < 1:
+        raise RuntimeError(f"local_response_norm needs a size of at least 1, not {size}")
+    return dispatch(ops.local_response_norm, input, alpha, beta, k, size=size)
+
+
+def normalize(
+    input: Tensor,
+    p: float = 2.0,
+    dim: Dims = 1,
+    eps: float = 1e-12,
+    use_l2_norm_kernel: bool = True,
+) -> Tensor:
+    """Divide by the p-norm along `dim`, or by `eps` where that is larger.
+
+    For `p=2`, `eps` bounds the square of the norm, unless `use_l2_norm_kernel` is off.
+    """
     require_tensors(input)
-    return input / input.norm(p, dim, keepdim=True).clamp_min(eps)
+    least = math.sqrt(eps) if p == 2 and use_l2_norm_kernel else eps
+    return input / input.norm(p, dim, keepdim=True).clamp_min(least)

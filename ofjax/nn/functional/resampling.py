@@ -75,7 +75,8 @@ def interpolate(
     if align_corners and mode not in _MODES:
         raise ValueError(f"interpolate: align_corners does not apply to mode {mode!r}")
     sizes, scales = _sizes_and_scales(lengths, size, scale_factor, bool(recompute_scale_factor))
-    if sizes == lengths:  # As in OneFlow, even if the scale is not quite 1.
+    # As in OneFlow, a line or an image of the same size is copied even if the scale is not quite 1.
+    if sizes == lengths and (len(sizes) < 3 or set(scales) == {1}):
         return input.clone()
     if mode == "area":
         return adaptive_avg_pool(len(lengths), input, sizes)
@@ -100,6 +101,18 @@ def upsample(
     [[[1, 1, 2, 2]]]
     """
     return interpolate(input, size, scale_factor, mode, align_corners)
+
+
+def interpolate_like(
+    input: Tensor, like: Tensor, mode: str = "nearest", align_corners: bool | None = None
+) -> Tensor:
+    """`interpolate` to the spatial size of `like`."""
+    require_tensors(input, like)
+    if like.ndim != input.ndim:
+        raise RuntimeError(
+            f"interpolate_like: input {input._shape} and like {like._shape} differ in rank"
+        )
+    return interpolate(input, like._shape[2:], None, mode, align_corners)
 
 
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool = False) -> Tensor:

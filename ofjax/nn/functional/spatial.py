@@ -49,17 +49,22 @@ class Layout(NamedTuple):
         return result.squeeze(0) if self.is_unbatched else result
 
 
+def is_channels_last(name: str, data_format: str) -> bool:
+    """Read a `data_format`."""
+    if data_format not in ("channels_first", "channels_last"):
+        raise ValueError(f"{name}: {data_format!r} is not 'channels_first' or 'channels_last'")
+    return data_format == "channels_last"
+
+
 def standardize(name: str, input: Tensor, rank: int, data_format: str) -> tuple[Tensor, Layout]:
     """The input as `(batch, channels, *space)`, and the layout that it came in."""
     require_tensors(input)
-    if data_format not in ("channels_first", "channels_last"):
-        raise ValueError(f"{name}: {data_format!r} is not 'channels_first' or 'channels_last'")
     if input.ndim not in (rank + 1, rank + 2):
         raise RuntimeError(
             f"{name} needs an input of {rank + 2} dimensions, or {rank + 1} without a batch, "
             f"but got shape {input._shape}"
         )
-    layout = Layout(input.ndim == rank + 1, data_format == "channels_last")
+    layout = Layout(input.ndim == rank + 1, is_channels_last(name, data_format))
     input = input.unsqueeze(0) if layout.is_unbatched else input
     return input.permute(0, -1, *range(1, rank + 1)) if layout.is_channels_last else input, layout
 

@@ -3,6 +3,7 @@
 from ofjax._tensor import Tensor
 from ofjax.core.device import DeviceLike
 from ofjax.core.dtype import DType
+from ofjax.functions.activation import either_spelling
 from ofjax.functions.creation import full
 from ofjax.nn import functional as F
 from ofjax.nn.modules.layer import Layer
@@ -42,27 +43,118 @@ class LeakyReLU(_MaybeInPlace):
         return F.leaky_relu(input, self.negative_slope, self.inplace)
 
 
-class ELU(_MaybeInPlace):
-    """`x` above zero, and `alpha * (exp(x) - 1)` elsewhere."""
+class RReLU(_MaybeInPlace):
+    """A leaky ReLU whose slopes are random in training."""
 
+    _shown = ("lower", "upper")
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.lower, self.upper = lower, upper
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rrelu(input, self.lower, self.upper, self.training, self.inplace)
+
+
+class SquareReLU(Layer):
+    """`max(x, 0) ** 2`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.square_relu(input)
+
+
+class Threshold(_MaybeInPlace):
+    """`x` above `threshold`, and `value` elsewhere."""
+
+    def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.threshold, self.value = threshold, value
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.threshold(input, self.threshold, self.value, self.inplace)
+
+
+class _Shrink(_MaybeInPlace):
+    _shown = ("lambd",)
+
+    def __init__(self, lambd: float = 0.5, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.lambd = lambd
+
+
+class Hardshrink(_Shrink):
+    """Zero within `lambd` of zero, and `x` elsewhere."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.hardshrink(input, self.lambd, self.inplace)
+
+
+class Softshrink(_Shrink):
+    """`x`, moved towards zero by `lambd`, but not past it."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softshrink(input, self.lambd, self.inplace)
+
+
+class Tanhshrink(Layer):
+    """`x - tanh(x)`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.tanhshrink(input)
+
+
+class Softsign(_MaybeInPlace):
+    """`x / (1 + |x|)`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softsign(input, self.inplace)
+
+
+class _Exponential(_MaybeInPlace):
     _shown = ("alpha",)
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.alpha = alpha
 
+
+class ELU(_Exponential):
+    """`x` above zero, and `alpha * (exp(x) - 1)` elsewhere."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.elu(input, self.alpha, self.inplace)
 
 
+class CELU(_Exponential):
+    """`x` above zero, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.celu(input, self.alpha, self.inplace)
+
+
+class SELU(_MaybeInPlace):
+    """An `ELU`, scaled to keep a mean of 0 and a variance of 1."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.selu(input, self.inplace)
+
+
 class Hardtanh(_MaybeInPlace):
-    """`x`, limited to `[min_val, max_val]`."""
+    """`x`, limited to `[min_val, max_val]`, by default [-1, 1]. `*_value` are the older names."""
 
     _shown = ("min_val", "max_val")
 
-    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
+    def __init__(
+        self,
+        min_val: float | None = None,
+        max_val: float | None = None,
+        inplace: bool = False,
+        min_value: float | None = None,
+        max_value: float | None = None,
+    ) -> None:
         super().__init__(inplace)
-        self.min_val, self.max_val = min_val, max_val
+        self.min_val = either_spelling(-1, min_val=min_val, min_value=min_value)
+        self.max_val = either_spelling(1, max_val=max_val, max_value=max_value)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
@@ -110,6 +202,24 @@ class GELU(Layer):
         return "" if self.approximate == "none" else f"approximate={self.approximate!r}"
 
 
+class QuickGELU(Layer):
+    """`x * sigmoid(1.702 * x)`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.quick_gelu(input)
+
+
+class GLU(Layer):
+    """The first half along `dim`, times the sigmoid of the second."""
+
+    def __init__(self, dim: int = -1) -> None:
+        super().__init__()
+        self.dim = dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.glu(input, self.dim)
+
+
 class Sigmoid(Layer):
     """`1 / (1 + exp(-x))`."""
 
@@ -136,7 +246,7 @@ class Softplus(Layer):
 
     _shown = ("beta", "threshold")
 
-    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+    def __init__(self, beta: float = 1, threshold: float = 20) -> None:
         super().__init__()
         self.beta, self.threshold = beta, threshold
 
@@ -144,30 +254,42 @@ class Softplus(Layer):
         return F.softplus(input, self.beta, self.threshold)
 
 
-class Softmax(Layer):
-    """Exponentials that sum to one along `dim`."""
-
+class _OverClasses(Layer):
     _shown = ("dim",)
 
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         self.dim = dim
+
+
+class Softmax(_OverClasses):
+    """Exponentials that sum to one along `dim`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.softmax(input, self.dim)
 
 
-class LogSoftmax(Layer):
+class LogSoftmax(_OverClasses):
     """The logarithm of `Softmax`."""
-
-    _shown = ("dim",)
-
-    def __init__(self, dim: int | None = None) -> None:
-        super().__init__()
-        self.dim = dim
 
     def forward(self, input: Tensor) -> Tensor:
         return F.log_softmax(input, self.dim)
+
+
+class Softmin(_OverClasses):
+    """The `Softmax` of `-x`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softmin(input, self.dim)
+
+
+class Softmax2d(Layer):
+    """`Softmax` over the channels of an image, or of a batch of them."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in (3, 4):
+            raise ValueError(f"expected 3D or 4D input, but got shape {tuple(input.shape)}")
+        return F.softmax(input, -3)
 
 
 class PReLU(Layer):

@@ -11,8 +11,11 @@ from ofjax.nn import init
 from ofjax.nn.modules.normalization import AffineNorm
 
 
-class _BatchNorm(AffineNorm):
-    _ranks: ClassVar[tuple[int, ...]]
+class _NormBase(AffineNorm):
+    """A normalisation of each channel that may keep running statistics."""
+
+    _ranks: ClassVar[tuple[int, ...]] = ()
+    _counts_batches: ClassVar[bool] = True
     _shown = ("eps", "momentum", "affine", "track_running_stats")
 
     def __init__(
@@ -24,8 +27,10 @@ class _BatchNorm(AffineNorm):
         track_running_stats: bool = True,
         device: DeviceLike | None = None,
         dtype: dtypes.DType | None = None,
+        *,
+        bias: bool = True,
     ) -> None:
-        super().__init__(num_features, eps, affine, affine, device, dtype)
+        super().__init__(num_features, eps, affine, affine and bias, device, dtype)
         self.num_features, self.momentum = num_features, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
         statistics = {
@@ -35,12 +40,15 @@ class _BatchNorm(AffineNorm):
         }
         for name, tensor in statistics.items():
             self.register_buffer(name, tensor if track_running_stats else None)
+        if not self._counts_batches:
+            self.register_buffer("num_batches_tracked", None)
 
     def reset_running_stats(self) -> None:
         """Forget the batches seen so far."""
         if self.track_running_stats:
             init.zeros_(self.running_mean)
             init.ones_(self.running_var)
+        if self.num_batches_tracked is not None:
             init.zeros_(self.num_batches_tracked)
 
     def reset_parameters(self) -> None:
@@ -48,13 +56,30 @@ class _BatchNorm(AffineNorm):
         super().reset_parameters()
         self.reset_running_stats()
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim not in self._ranks:
             expected = " or ".join(f"{rank}D" for rank in self._ranks)
             raise ValueError(f"expected {expected} input, but got shape {tuple(input.shape)}")
-        mean, variance, count = self.running_mean, self.running_var, self.num_batches_tracked
+
+    def _statistics(self) -> tuple[Tensor | None, Tensor | None]:
+        """The running mean and variance, if this call is to use them or update them."""
         if self.training and not self.track_running_stats:
-            mean = variance = None
+            return None, None
+        return self.running_mean, self.running_var
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        if self.num_batches_tracked is not None:  # Older checkpoints have no counter.
+            state_dict.setdefault(prefix + "num_batches_tracked", self.num_batches_tracked)
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+    def extra_repr(self) -> str:
+        return f"{self.num_features}, {super().extra_repr()}"
+
+
+class _BatchNorm(_NormBase):
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        (mean, variance), count = self._statistics(), self.num_batches_tracked
         is_counted = self.training and mean is not None
         momentum = 1 / (count + 1) if self.momentum is None and is_counted else self.momentum or 0.0
         from_batch = self.training or mean is None
@@ -64,14 +89,6 @@ class _BatchNorm(AffineNorm):
         if is_counted:
             count.add_(1)
         return result
-
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        if self.num_batches_tracked is not None:  # Older checkpoints have no counter.
-            state_dict.setdefault(prefix + "num_batches_tracked", self.num_batches_tracked)
-        super()._load_from_state_dict(state_dict, prefix, *args)
-
-    def extra_repr(self) -> str:
-        return f"{self.num_features}, {super().extra_repr()}"
 
 
 class BatchNorm1d(_BatchNorm):
@@ -97,5 +114,43 @@ class BatchNorm2d(_BatchNorm):
 
 class BatchNorm3d(_BatchNorm):
     """`BatchNorm2d` for an input of `(batch, channels, depth, height, width)`."""
+
+    _ranks = (5,)
+
+
+class _FusedBatchNorm(_NormBase):
+    _counts_batches = False
+
+    def forward(self, input: Tensor, addend: Tensor | None = None) -> Tensor:
+        self._check_input_dim(input)
+        if self.momentum is None:
+            raise ValueError("a fused BatchNorm does not count batches, so it needs a momentum")
+        if addend is not None and addend.shape != input.shape:
+            raise RuntimeError(
+                f"addend {tuple(addend.shape)} must have the shape of input {tuple(input.shape)}"
+            )
+        mean, variance = self._statistics()
+        options = self.training or mean is None, self.momentum, self.eps
+        result = F.batch_norm(input, mean, variance, self.weight, self.bias, *options)
+        return F.relu(result if addend is None else result + addend)
+
+    def extra_repr(self) -> str:
+        return f"num_features={super().extra_repr()}"
+
+
+class FusedBatchNorm1d(_FusedBatchNorm):
+    """`relu(BatchNorm1d(input) + addend)`, in which the addend is optional."""
+
+    _ranks = (2, 3)
+
+
+class FusedBatchNorm2d(_FusedBatchNorm):
+    """`relu(BatchNorm2d(input) + addend)`, in which the addend is optional."""
+
+    _ranks = (4,)
+
+
+class FusedBatchNorm3d(_FusedBatchNorm):
+    """`relu(BatchNorm3d(input) + addend)`, in which the addend is optional."""
 
     _ranks = (5,)

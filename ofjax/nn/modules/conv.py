@@ -1,5 +1,6 @@
 """Convolution layers."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from ofjax._tensor import Tensor
@@ -44,7 +45,7 @@ class _ConvNd(Layer):
         self.stride = tuple(window.stride for window in windows)
         self.dilation = tuple(window.dilation for window in windows)
         self.padding = padding if isinstance(padding, str) else tuple(w.low for w in windows)
-        self.padding_mode = padding_mode
+        self.padding_mode, self.output_padding = padding_mode, (0,) * self._rank
         self._add_parameter("weight", self._weight_shape(), device, dtype)
         self._add_parameter("bias", out_channels, device, dtype, present=bias)
         self.reset_parameters()
@@ -74,6 +75,7 @@ class _ConvNd(Layer):
             "kernel_size": None,
             "stride": None,
             "padding": (0,) * self._rank,
+            "output_padding": (0,) * self._rank,
             "dilation": (1,) * self._rank,
             "groups": 1,
             "padding_mode": "zeros",
@@ -132,9 +134,23 @@ class _ConvTransposeNd(_ConvNd):
     def _weight_shape(self) -> tuple[int, ...]:
         return self.in_channels, self.out_channels // self.groups, *self.kernel_size
 
-    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        options: tuple = self.stride, self.padding, self.output_padding, self.groups, self.dilation
-        return conv_transpose(self._rank, input, weight, bias, *options)
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        extra = self.output_padding if output_size is None else self._extra(input, output_size)
+        options: tuple = self.stride, self.padding, extra, self.groups, self.dilation
+        return conv_transpose(self._rank, input, self.weight, self.bias, *options)
+
+    def _extra(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
+        """The `output_padding` that gives a result of this size."""
+        windows = windows_for(self.kernel_size, self.stride, self.padding, self.dilation)
+        shortest = [w.source_length(n) for w, n in zip(windows, input.shape[-self._rank :])]
+        extra = tuple(new - least for new, least in zip(output_size[-self._rank :], shortest))
+        is_reachable = all(0 <= more < stride for more, stride in zip(extra, self.stride))
+        if len(output_size) not in (self._rank, input.ndim) or not is_reachable:
+            raise ValueError(
+                f"output_size {tuple(output_size)} must be at least {tuple(shortest)}, and exceed "
+                f"that by less than the stride {self.stride}"
+            )
+        return extra
 
 
 class ConvTranspose1d(_ConvTransposeNd):

@@ -9,9 +9,7 @@ from ofjax.nn.functional.dropping import channel_dropout, require_probability
 from ofjax.nn.modules.layer import Layer
 
 
-class Dropout(Layer):
-    """Zeroes each element with chance `p`, and divides the rest by `1 - p`."""
-
+class _Dropout(Layer):
     _shown = ("p", "inplace")
 
     def __init__(
@@ -19,6 +17,17 @@ class Dropout(Layer):
     ) -> None:
         super().__init__()
         self.p, self.inplace, self.generator = require_probability(p), inplace, generator
+
+
+class AlphaDropout(_Dropout):
+    """The dropout that goes with `SELU`; see `functional.alpha_dropout`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.alpha_dropout(input, self.p, self.training, self.inplace, self.generator)
+
+
+class Dropout(_Dropout):
+    """Zeroes each element with chance `p`, and divides the rest by `1 - p`."""
 
     def forward(self, input: Tensor, addend: Tensor | None = None) -> Tensor:
         return F.dropout(input, self.p, self.training, self.inplace, self.generator, addend=addend)

@@ -2,12 +2,13 @@
 
 from ofjax._tensor import Tensor
 from ofjax.core.device import DeviceLike
-from ofjax.core.dtype import DType
+from ofjax.core.dtype import DType, float16, float64
 from ofjax.core.size import new_shape
-from ofjax.functions.creation import SizeLike
+from ofjax.functions.creation import SizeLike, ones
 from ofjax.nn import functional as F
 from ofjax.nn import init
 from ofjax.nn.modules.layer import Layer
+from ofjax.nn.parameter import Parameter
 
 
 class AffineNorm(Layer):
@@ -84,6 +85,19 @@ class RMSNorm(_TrailingNorm):
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
 
 
+class RMSLayerNorm(Layer):
+    """The older form of `RMSNorm`, over the last dimension. A float16 weight gives float16."""
+
+    def __init__(self, hidden_size: int, eps: float = 1e-6) -> None:
+        super().__init__()
+        self.weight, self.variance_epsilon = Parameter(ones(hidden_size)), eps
+
+    def forward(self, hidden_states: Tensor) -> Tensor:
+        wide = hidden_states if hidden_states.dtype is float64 else hidden_states.float()
+        result = F.rms_norm(wide, self.weight.shape, self.weight, self.variance_epsilon)
+        return result.half() if self.weight.dtype is float16 else result
+
+
 class GroupNorm(AffineNorm):
     """Standardises over each group of channels, then scales and shifts each channel."""
 
@@ -97,10 +111,12 @@ class GroupNorm(AffineNorm):
         affine: bool = True,
         device: DeviceLike | None = None,
         dtype: DType | None = None,
+        *,
+        bias: bool = True,
     ) -> None:
         if num_groups < 1 or num_channels % num_groups:
             raise ValueError(f"{num_channels} channels do not divide into {num_groups} groups")
-        super().__init__(num_channels, eps, affine, affine, device, dtype)
+        super().__init__(num_channels, eps, affine, affine and bias, device, dtype)
         self.num_groups, self.num_channels, self.affine = num_groups, num_channels, affine
 
     def forward(self, input: Tensor) -> Tensor:
@@ -110,3 +126,19 @@ class GroupNorm(AffineNorm):
 
     def extra_repr(self) -> str:
         return f"{self.num_groups}, {self.num_channels}, {super().extra_repr()}"
+
+
+class LocalResponseNorm(Layer):
+    """Damps each channel by its neighbours; see `functional.local_response_norm`."""
+
+    _shown = ("alpha", "beta", "k")
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__()
+        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+
+    def extra_repr(self) -> str:
+        return f"{self.size}, {super().extra_repr()}"

@@ -50,6 +50,24 @@ class Interpolate(Upsample):
         return F.interpolate(input, self.size, self.scale_factor, *options)
 
 
+class UpsamplingNearest2d(Upsample):
+    """`Upsample` in the mode "nearest"."""
+
+    def __init__(
+        self, size: PerAxis | None = None, scale_factor: ScaleFactor | None = None
+    ) -> None:
+        super().__init__(size, scale_factor, "nearest")
+
+
+class UpsamplingBilinear2d(Upsample):
+    """`Upsample` in the mode "bilinear", with aligned corners."""
+
+    def __init__(
+        self, size: PerAxis | None = None, scale_factor: ScaleFactor | None = None
+    ) -> None:
+        super().__init__(size, scale_factor, "bilinear", align_corners=True)
+
+
 class AffineGrid(Layer):
     """Turns affine maps into sampling grids; see `functional.affine_grid`."""
 
