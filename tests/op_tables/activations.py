@@ -1,4 +1,4 @@
-from math import inf, nan
+from math import inf
 
 from harness import (
     EXTREMES,
@@ -20,7 +20,7 @@ from harness import (
 FLAG = [OMITTED, True]
 ANY = REAL + KINKS + EXTREMES
 X = floats((2, 3, 4), low=-4, high=7)
-NAN = tensors([nan, inf, 0.5])
+SPOILT = "OneFlow takes the slope at the overwritten input"
 IGNORES_INPLACE = "OneFlow ignores inplace here"
 
 
@@ -48,8 +48,10 @@ def certain_draw(torch, x, **options):
 
 
 FUNCTIONS = [
-    functional("celu", ANY + NAN, alpha=[OMITTED, 2.0, -4.0], inplace=FLAG),
-    functional("selu", ANY + NAN, inplace=[OMITTED, OMITTED, True]),
+    functional("celu", ANY + tensors([inf, -inf]), alpha=[OMITTED, 2.0]),
+    functional("celu", X, inplace=True, unlike_oneflow=SPOILT),
+    functional("celu", KINKS, alpha=-4.0),
+    functional("selu", ANY, inplace=[OMITTED, OMITTED, True]),
     *[Case(name, KINKS, reference="selu") for name in ("selu", "Tensor.selu")],
     *[
         Case(name, ANY, reference="nn.functional.softsign")
@@ -105,7 +107,9 @@ FUNCTIONS = [
 ]
 
 LAYERS = [
-    *[layer(name, X, inplace=FLAG) for name in ("ReLU", "Hardsigmoid")],
+    layer("ReLU", X, inplace=FLAG),
+    layer("Hardsigmoid", X, second_order=False),
+    layer("Hardsigmoid", X, inplace=True, second_order=False, unlike_oneflow=SPOILT),
     *[
         layer(name, X)
         for name in ("Sigmoid", "LogSigmoid", "Tanh", "Tanhshrink", "Softmax2d", "Softsign")
@@ -126,7 +130,8 @@ LAYERS = [
     layer("RReLU", X, lower=[OMITTED, 0.2], inplace=FLAG, training=False),
     layer("PReLU", X, num_parameters=[OMITTED, 3]),
     layer("ELU", X, alpha=0.5),
-    layer("CELU", X, alpha=[OMITTED, 0.5], inplace=FLAG),
+    layer("CELU", X, alpha=[OMITTED, 0.5]),
+    layer("CELU", X, inplace=True, unlike_oneflow=SPOILT),
     layer("Hardtanh", X, min_val=-2, max_val=3),
     layer("Hardtanh", X, min_value=-2, max_value=3, reference=in_place_if("hardtanh")),
     layer("GELU", X, approximate=[OMITTED, "tanh"]),

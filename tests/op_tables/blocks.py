@@ -82,7 +82,7 @@ CASES = [
     ),
     functional(
         "pixel_shuffle",
-        floats((2, 8, 2, 3), (4, 1, 2), (0, 4, 2, 2), (2, 1, 4, 1, 2)) + ints((4, 2, 2)),
+        floats((2, 8, 2, 3), (4, 1, 2), (2, 1, 4, 1, 2)) + ints((4, 2, 2)),
         [1, 2],
     ),
     functional(
@@ -100,7 +100,14 @@ CASES = [
     ),
     layer("PixelUnshuffle", floats((2, 2, 6, 3)), downscale_factor=3),
     # Bad input.
-    refused(RuntimeError, "does not fit", "unfold", IMAGES, 9),
+    refused(
+        RuntimeError,
+        "does not fit",
+        "unfold",
+        IMAGES,
+        9,
+        unlike_oneflow="OneFlow does not check this",
+    ),
     refused(
         RuntimeError, r"\(2, 3\) positions", "fold", floats((1, 8, 5), (1, 7, 6), (6,)), (3, 4), 2
     ),

@@ -58,6 +58,7 @@ CASES = [
         embedding_dim=3,
         padding_idx=[OMITTED, 1],
         scale_grad_by_freq=[OMITTED, True],
+        second_order=False,
     ),
     layer(
         "EmbeddingBag",

@@ -95,6 +95,7 @@ CASES = [
         floats((6, 2, 3, 2)),
         data_format="channels_last",
         reference=transposed_channels_last,
+        unlike_oneflow="OneFlow's gradient is wrong in this layout",
     ),
     *[row for rank in (1, 2, 3) for row in convolution_layers(rank)],
     layer(

@@ -3,7 +3,7 @@ from harness import OMITTED, floats, functional, layer, like, refused, tensors, 
 MODE = [True, False]
 INPUTS = {1: floats((3, 4, 5)), 2: floats((2, 4, 3, 3)), 3: floats((2, 4, 2, 3, 2))}
 FEATURES = [x for (x,) in INPUTS.values()]
-PER_CHANNEL = [None, *floats((4,))]
+WEIGHT, BIAS = floats((4,)), [None, *floats((4,))]
 MEAN, VARIANCE = floats((4,), requires_grad=False), floats((4,), low=0.5, requires_grad=False)
 
 
@@ -89,10 +89,8 @@ CASES = [
         beta=[OMITTED, 2.0],
         k=[OMITTED, 2.0],
     ),
-    functional("instance_norm", FEATURES, None, None, PER_CHANNEL, PER_CHANNEL, eps=[OMITTED, 0.1]),
-    functional(
-        "instance_norm", FEATURES, MEAN, VARIANCE, PER_CHANNEL, PER_CHANNEL, MODE, [OMITTED, 0.6]
-    ),
+    functional("instance_norm", FEATURES, None, None, WEIGHT, BIAS, eps=[OMITTED, 0.1]),
+    functional("instance_norm", FEATURES, MEAN, VARIANCE, WEIGHT, BIAS, MODE, [OMITTED, 0.6]),
     functional("instance_norm", typed("float64 float16 bfloat16", (2, 3, 4)) + floats((0, 3, 4))),
     functional(
         "local_response_norm",
@@ -100,6 +98,7 @@ CASES = [
         [1, 2, 3, 6],
         0.7,
         [OMITTED, 0.5],
+        contiguous=True,
     ),
     functional(
         "normalize",

@@ -7,7 +7,8 @@ from harness import OMITTED, Case, floats, functional, ints, layer, refused, ten
 FLAG = [OMITTED, True]
 INPUTS = {1: floats((2, 2, 9)), 2: floats((2, 3, 7, 6)), 3: floats((1, 2, 4, 5, 4))}
 IMAGES = INPUTS[2]
-TIES = tensors([[[[0, 1, 1], [1, 1, 0], [0, 0, 0]]]], [[[[-inf, -inf, nan], [-inf, -inf, 0]]]])
+TIES = tensors([[[[0, 1, 1], [1, 1, 0], [0, 0, 0]]]])
+NON_FINITE = tensors([[[[-inf, -inf, nan], [-inf, -inf, 0]]]])
 
 
 def channels_last(name):
@@ -53,11 +54,19 @@ def in_rank(rank, x):
     ]
 
 
+WRONG_GRADIENT = "OneFlow's gradient is wrong in this layout"
 LAST = {"data_format": "channels_last"}
 ONE, AT_ONE = floats((1, 1, 1)), tensors([[[1]]], dtype="int64")
 CASES = [
     *[row for rank, x in INPUTS.items() for row in in_rank(rank, x)],
     functional("adaptive_max_pool2d", TIES, [1, 2], return_indices=True),
+    functional(
+        "adaptive_max_pool2d",
+        NON_FINITE,
+        [1, 2],
+        return_indices=True,
+        unlike_oneflow="OneFlow skips NaN",
+    ),
     functional(
         "adaptive_max_pool2d",
         typed("float64 float16", (1, 2, 3, 4)) + floats((0, 2, 3, 4)),
@@ -78,7 +87,15 @@ CASES = [
     ),
     functional("max_unpool2d", floats((0, 2, 1, 1)), ints((0, 2, 1, 1)), 2),
     *[
-        functional(name, IMAGES, 2, return_indices=FLAG, **LAST, reference=channels_last(name))
+        functional(
+            name,
+            IMAGES,
+            2,
+            return_indices=FLAG,
+            **LAST,
+            reference=channels_last(name),
+            unlike_oneflow=WRONG_GRADIENT,
+        )
         for name in ("max_pool2d", "adaptive_max_pool2d")
     ],
     *[
@@ -100,5 +117,14 @@ CASES = [
     refused(IndexError, r"index 1 .*\(1,\)", "max_unpool1d", ONE, AT_ONE, 1),
     refused(RuntimeError, "must be integers", "max_unpool1d", ONE, ONE, 2),
     refused(RuntimeError, "do not match", "max_unpool1d", floats((1, 1, 2)), AT_ONE, 2),
-    refused(RuntimeError, r"size \(1, 4\)", "max_unpool1d", ONE, AT_ONE, 2, output_size=(1, 4)),
+    refused(
+        RuntimeError,
+        r"size \(1, 4\)",
+        "max_unpool1d",
+        ONE,
+        AT_ONE,
+        2,
+        output_size=(1, 4),
+        unlike_oneflow="OneFlow does not check this",
+    ),
 ]

@@ -8,6 +8,7 @@ ROIS = tensors(
     [[0, 0.3, 0.2, 3.1, 4.4], [1, 1, 1, 1.2, 1.1], [1, 2.6, 3.3, 0.4, 0.1], [0, 2, 2, 2, 2]],
     [[1, -3.3, -2.2, 7.4, 9.1], [0, -60.3, -41.2, 50.4, 33.7], [1, 20, 20, 31, 32]],
 ) + floats((0, 5))
+WRONG_GRADIENT = "OneFlow's gradients do not fit its own results, as with several filters"
 BOXES = tensors(
     [
         [0, 0, 4, 4],
@@ -97,8 +98,8 @@ def nms(torch, boxes, scores, threshold):
     return torch.tensor(kept, dtype=torch.int32)
 
 
-def deformed(*args, **options):
-    return functional("deform_conv2d", *args, **options, reference=deform)
+def deformed(*args, unlike=WRONG_GRADIENT, **options):
+    return functional("deform_conv2d", *args, **options, reference=deform, unlike_oneflow=unlike)
 
 
 STILL = tensors([[[[0] * 3] * 3] * 8])
@@ -108,17 +109,19 @@ CASES = [
         IMAGES, OFFSET, floats((3, 4, 2, 2), (4, 2, 2, 2)), mask=[OMITTED, *floats((2, 4, 4, 3))]
     ),
     deformed(
-        IMAGES,
-        floats((2, 16, 3, 2)),
-        floats((4, 4, 2, 2), (4, 1, 2, 2)),
+        floats((1, 4, 5, 4)),
+        floats((1, 16, 3, 2)),
+        floats((4, 1, 2, 2)),
         floats((4,)),
         (2, 1),
         (1, 0),
         (1, 2),
-        [None, *floats((2, 8, 3, 2))],
+        [None, *floats((1, 8, 3, 2))],
+        unlike=None,
     ),
     deformed(typed("float64", (1, 2, 3, 3)), like(shape=(1, 4, 3, 2)), like(shape=(1, 2, 1, 2))),
-    deformed(floats((1, 1, 2, 2)), STILL, floats((1, 1, 2, 2)), padding=(1, 1)),
+    deformed(floats((1, 1, 2, 2)), STILL, floats((1, 1, 2, 2)), padding=(1, 1), unlike=None),
+    deformed(IMAGES, floats((2, 16, 4, 3)), WEIGHT, floats((2,))),
     deformed(floats((0, 4, 5, 4)), floats((0, 8, 4, 3)), WEIGHT),
     Case(
         "deform_conv2d",
@@ -137,6 +140,7 @@ CASES = [
         1,
         True,
         reference=native_deform,
+        unlike_oneflow=WRONG_GRADIENT,
     ),
     *[
         Case("roi_align", IMAGES, ROIS, [1.0, 0.7], [1, 3], 2, ratio, aligned, reference=roi_align)
