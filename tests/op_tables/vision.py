@@ -98,8 +98,15 @@ def nms(torch, boxes, scores, threshold):
     return torch.tensor(kept, dtype=torch.int32)
 
 
-def deformed(*args, unlike=WRONG_GRADIENT, **options):
-    return functional("deform_conv2d", *args, **options, reference=deform, unlike_oneflow=unlike)
+def deformed(*args, unlike=WRONG_GRADIENT, second_order=False, **options):
+    return functional(
+        "deform_conv2d",
+        *args,
+        **options,
+        reference=deform,
+        second_order=second_order,
+        unlike_oneflow=unlike,
+    )
 
 
 STILL = tensors([[[[0] * 3] * 3] * 8])
@@ -119,7 +126,12 @@ CASES = [
         [None, *floats((1, 8, 3, 2))],
         unlike=None,
     ),
-    deformed(typed("float64", (1, 2, 3, 3)), like(shape=(1, 4, 3, 2)), like(shape=(1, 2, 1, 2))),
+    deformed(
+        typed("float64", (1, 2, 3, 3)),
+        like(shape=(1, 4, 3, 2)),
+        like(shape=(1, 2, 1, 2)),
+        second_order=True,
+    ),
     deformed(floats((1, 1, 2, 2)), STILL, floats((1, 1, 2, 2)), padding=(1, 1), unlike=None),
     deformed(IMAGES, floats((2, 16, 4, 3)), WEIGHT, floats((2,))),
     deformed(floats((0, 4, 5, 4)), floats((0, 8, 4, 3)), WEIGHT),
@@ -140,10 +152,22 @@ CASES = [
         1,
         True,
         reference=native_deform,
+        second_order=False,
         unlike_oneflow=WRONG_GRADIENT,
     ),
     *[
-        Case("roi_align", IMAGES, ROIS, [1.0, 0.7], [1, 3], 2, ratio, aligned, reference=roi_align)
+        Case(
+            "roi_align",
+            IMAGES,
+            ROIS,
+            [1.0, 0.7],
+            [1, 3],
+            2,
+            ratio,
+            aligned,
+            reference=roi_align,
+            second_order=aligned,
+        )
         for ratio in ([1, 2], [0, -1])
         for aligned in (False, True)
     ],
