@@ -78,7 +78,21 @@ from ofjax.core.layout import MemoryFormat as memory_format
 from ofjax.core.size import Size
 from ofjax.core.threads import get_num_threads, set_num_threads
 from ofjax.functions import return_types
-from ofjax.functions.activation import gelu, log_softmax, mish, relu, silu, softmax, softplus
+from ofjax.functions.activation import (
+    gelu,
+    log_softmax,
+    mish,
+    quick_gelu,
+    relu,
+    selu,
+    silu,
+    softmax,
+    softplus,
+    softshrink,
+    softsign,
+    square_relu,
+    threshold,
+)
 from ofjax.functions.broadcasting import (
     broadcast_like,
     broadcast_shapes,
@@ -353,6 +367,8 @@ from ofjax.functions.views import (
     unsqueeze,
     view,
 )
+from ofjax.functions.vision import deform_conv2d, nms, roi_align
+from ofjax.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d, pad
 from ofjax.serialization import load, save
 
 __version__ = "0.1.0"

@@ -3,8 +3,12 @@
 from ofjax.nn import functional, init, optimizer, utils
 from ofjax.nn.graph import Graph
 from ofjax.nn.modules.activation import (
+    CELU,
     ELU,
     GELU,
+    GLU,
+    SELU,
+    Hardshrink,
     Hardsigmoid,
     Hardswish,
     Hardtanh,
@@ -13,16 +17,33 @@ from ofjax.nn.modules.activation import (
     LogSoftmax,
     Mish,
     PReLU,
+    QuickGELU,
     ReLU,
     ReLU6,
+    RReLU,
     Sigmoid,
     SiLU,
     Softmax,
+    Softmax2d,
+    Softmin,
     Softplus,
+    Softshrink,
+    Softsign,
+    SquareReLU,
     Tanh,
+    Tanhshrink,
+    Threshold,
 )
 from ofjax.nn.modules.attention import MultiheadAttention
-from ofjax.nn.modules.batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d
+from ofjax.nn.modules.batchnorm import (
+    BatchNorm1d,
+    BatchNorm2d,
+    BatchNorm3d,
+    FusedBatchNorm1d,
+    FusedBatchNorm2d,
+    FusedBatchNorm3d,
+)
+from ofjax.nn.modules.blocks import Fold, PixelShuffle, PixelUnshuffle, Unfold
 from ofjax.nn.modules.container import (
     ModuleDict,
     ModuleList,
@@ -38,8 +59,18 @@ from ofjax.nn.modules.conv import (
     ConvTranspose2d,
     ConvTranspose3d,
 )
-from ofjax.nn.modules.dense import Embedding, Flatten, Identity, Linear
-from ofjax.nn.modules.dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
+from ofjax.nn.modules.dense import (
+    Bilinear,
+    Embedding,
+    EmbeddingBag,
+    Flatten,
+    Identity,
+    LazyLinear,
+    Linear,
+    Unflatten,
+)
+from ofjax.nn.modules.dropout import AlphaDropout, Dropout, Dropout1d, Dropout2d, Dropout3d
+from ofjax.nn.modules.instancenorm import InstanceNorm1d, InstanceNorm2d, InstanceNorm3d
 from ofjax.nn.modules.loss import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -57,17 +88,44 @@ from ofjax.nn.modules.loss import (
 )
 from ofjax.nn.modules.mlp import FusedMLP
 from ofjax.nn.modules.module import Module
-from ofjax.nn.modules.normalization import GroupNorm, LayerNorm, RMSNorm
+from ofjax.nn.modules.normalization import (
+    GroupNorm,
+    LayerNorm,
+    LocalResponseNorm,
+    RMSLayerNorm,
+    RMSNorm,
+)
+from ofjax.nn.modules.padding import (
+    ConstantPad1d,
+    ConstantPad2d,
+    ConstantPad3d,
+    ReflectionPad1d,
+    ReflectionPad2d,
+    ReflectionPad3d,
+    ReplicationPad1d,
+    ReplicationPad2d,
+    ReplicationPad3d,
+    ZeroPad2d,
+)
 from ofjax.nn.modules.pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
     AdaptiveAvgPool3d,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AdaptiveMaxPool3d,
     AvgPool1d,
     AvgPool2d,
     AvgPool3d,
+    LPPool1d,
+    LPPool2d,
+    LPPool3d,
     MaxPool1d,
     MaxPool2d,
     MaxPool3d,
+    MaxUnpool1d,
+    MaxUnpool2d,
+    MaxUnpool3d,
 )
 from ofjax.nn.modules.quantization import (
     FakeQuantization,
@@ -78,7 +136,14 @@ from ofjax.nn.modules.quantization import (
     QatConv3d,
     Quantization,
 )
-from ofjax.nn.modules.resampling import AffineGrid, GridSample, Interpolate, Upsample
+from ofjax.nn.modules.resampling import (
+    AffineGrid,
+    GridSample,
+    Interpolate,
+    Upsample,
+    UpsamplingBilinear2d,
+    UpsamplingNearest2d,
+)
 from ofjax.nn.modules.rnn import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell, RNNCellBase
 from ofjax.nn.modules.similarity import (
     CombinedMarginLoss,
