@@ -31,6 +31,7 @@ from ofjax.functions import (
     linalg,
     logic,
     memory,
+    metrics,
     pointwise,
     printing,
     random,
@@ -43,6 +44,7 @@ from ofjax.functions import (
     special,
     trigonometry,
     views,
+    vision,
 )
 from ofjax.functions import shape as shapes
 
@@ -579,9 +581,11 @@ class Tensor(TensorBase):
     mish = activation.mish
     relu = activation.relu
     relu_ = activation.relu_
+    selu = activation.selu
     silu = activation.silu
     softmax = activation.softmax
     softplus = activation.softplus
+    softsign = activation.softsign
 
     # Linear algebra.
     addmm = linalg.addmm
@@ -686,6 +690,8 @@ class Tensor(TensorBase):
     histc = searching.histc
     unique = searching.unique
     unique_consecutive = searching.unique_consecutive
+    in_top_k = metrics.in_top_k
+    nms = vision.nms
 
 
 TensorBase.tensor_class = Tensor

@@ -10,10 +10,11 @@ import weakref
 import jax
 import numpy as np
 import pytest
+from jax import lax
 
 import oneflow as flow
 from ofjax.core import recorder
-from ofjax.core.dispatch import dispatch
+from ofjax.core.dispatch import dispatch, dispatch_many
 from ofjax.engine import executors
 from ofjax.engine.lru import LruCache
 from ofjax_ops.declaration import op
@@ -333,3 +334,21 @@ def test_a_forked_child_computes_with_numpy_and_names_the_way_out():
 def test_an_unknown_executor_is_refused():
     with pytest.raises(ValueError, match="'fast'"), flow.engine.use_executor("fast"):
         pass
+
+
+def test_a_small_loop_reads_a_donated_input_before_it_is_overwritten():
+    @op()
+    def doubled_and_scanned(x):
+        return x * 2, lax.scan(lambda h, row: (lax.tanh(h + row),) * 2, np.zeros(3, "f4"), x)[
+            1
+        ].sum(0)
+
+    def results(executor):
+        x = flow.linspace(0, 1, 12).view(4, 3) * 1
+        with flow.engine.use_executor(executor):
+            doubled, scanned = dispatch_many(doubled_and_scanned, x)
+            del x
+        return doubled, scanned
+
+    for got, want in zip(results("fused"), results("numpy")):
+        assert_close(got, want)

@@ -56,3 +56,7 @@ def test_reshaping_a_parameter_in_place_needs_no_grad():
         weight.unsqueeze_(0)
     (weight * 2).sum().backward()
     assert weight.grad.tolist() == [[2, 2]]
+
+
+def test_the_numpy_dtype_of_a_dtype():
+    assert flow.framework.dtype.convert_oneflow_dtype_to_numpy_dtype(flow.half) is np.float16

@@ -13,7 +13,21 @@ from op_tables import cases
 NAMESPACES = ["", "Tensor.", "nn.", "nn.functional.", "_C.", "special."]
 
 # What PyTorch cannot judge by its result: draws, state, and questions about a tensor.
-TESTED_IN = {}
+TESTED_IN = {
+    "test_random.py": """bernoulli bernoulli_ dropout1d dropout3d exponential_ kaiming_normal_
+        kaiming_uniform_ manual_seed multinomial normal normal_ orthogonal_ rand rand_like randint
+        randint_like randn randn_like random_ randperm trunc_normal_ uniform_ xavier_normal_
+        xavier_uniform_""",
+    "test_tensor.py": """as_tensor from_numpy get_default_dtype item numpy set_default_dtype
+        set_default_tensor_type set_printoptions type""",
+    "test_memory.py": """data_ptr from_dlpack frombuffer get_device is_pinned is_view pin_memory
+        storage to_dlpack convert_oneflow_dtype_to_numpy_dtype""",
+    "test_autograd.py": "backward detach_ is_grad_enabled register_hook requires_grad_ retain_grad",
+    "test_devices.py": "cpu cuda is_offloaded offload",
+    "test_checkpoints.py": "dtypes load save",
+    "test_keywords.py": "get_num_threads set_num_threads",
+    "test_module.py": "Module ModuleDict ModuleList ParameterDict ParameterList Sequential",
+}
 
 
 def resolve(name):
@@ -33,6 +47,8 @@ def test_every_public_op_has_a_row():
     covered = [resolve(case.name.split()[0]) for case in cases() if not case.error]
     elsewhere = {name for names in TESTED_IN.values() for name in names.split()}
     covered += [item for name, item in public_callables() if name.rpartition(".")[2] in elsewhere]
+    # A base class is tested through its subclasses.
+    covered += [base for item in covered if inspect.isclass(item) for base in item.__mro__]
     assert [name for name, item in public_callables() if item not in covered] == []
 
 

@@ -20,24 +20,22 @@ from ofjax._C.fused import (
 )
 from ofjax._C.native import (
     bias_add,
-    cast,
     fast_gelu,
     gather,
-    gelu,
     identity,
     layer_norm,
     layer_norm_affine,
-    pad,
-    relu,
-    reshape,
     rms_norm,
-    softmax,
     softmax_cross_entropy,
     sparse_softmax_cross_entropy,
-    transpose,
 )
 from ofjax.functions.activation import (
+    celu,
     elu,
+    gelu,
+    glu,
+    gumbel_softmax,
+    hardshrink,
     hardsigmoid,
     hardswish,
     hardtanh,
@@ -46,12 +44,23 @@ from ofjax.functions.activation import (
     logsigmoid,
     mish,
     prelu,
+    quick_gelu,
+    relu,
+    selu,
     silu,
+    softmax,
     softplus,
+    softshrink,
+    softsign,
+    square_relu,
+    threshold,
 )
+from ofjax.functions.broadcasting import broadcast_like
+from ofjax.functions.conversion import cast
 from ofjax.functions.creation import eye, from_numpy, tensor
-from ofjax.functions.cumulative import cumsum
-from ofjax.functions.gathering import index_select
+from ofjax.functions.cumulative import cumprod, cumsum
+from ofjax.functions.exchange import from_dlpack
+from ofjax.functions.gathering import batch_gather, gather_nd, index_select
 from ofjax.functions.linalg import baddbmm, dot, matmul, mm
 from ofjax.functions.logic import (
     allclose,
@@ -65,6 +74,7 @@ from ofjax.functions.logic import (
     logical_or,
     logical_xor,
     masked_fill,
+    masked_fill_,
 )
 from ofjax.functions.logic import ge as greater_equal
 from ofjax.functions.logic import gt as greater
@@ -79,12 +89,17 @@ from ofjax.functions.pointwise import (
     addcmul,
     ceil,
     clamp,
+    clamp_,
     clamp_max,
+    clamp_max_,
     clamp_min,
+    clamp_min_,
     div,
+    div_,
     exp,
     expm1,
     floor,
+    floor_,
     floor_divide,
     fmod,
     frac,
@@ -92,6 +107,8 @@ from ofjax.functions.pointwise import (
     log,
     log1p,
     log2,
+    log10,
+    logaddexp,
     maximum,
     minimum,
     mul,
@@ -105,7 +122,9 @@ from ofjax.functions.pointwise import (
     square,
     sub,
     tanh,
+    trunc,
 )
+from ofjax.functions.pointwise import clamp_ as clip_
 from ofjax.functions.pointwise import neg as negative
 from ofjax.functions.random import (
     bernoulli,
@@ -113,6 +132,7 @@ from ofjax.functions.random import (
     normal,
     rand,
     randint,
+    randint_like,
     randn,
     randn_like,
     randperm,
@@ -128,22 +148,72 @@ from ofjax.functions.reduction import (
     std,
     var,
 )
-from ofjax.functions.scattering import scatter_add
+from ofjax.functions.scattering import index_add, index_add_, scatter_add
+from ofjax.functions.searching import bincount, searchsorted
 from ofjax.functions.shape import cat as concat
-from ofjax.functions.shape import flip, repeat, repeat_interleave, roll, stack, tile, tril, triu
-from ofjax.functions.slicing import chunk, narrow, select, split, unbind
-from ofjax.functions.sorting import sort, topk
-from ofjax.functions.special import erf, erfinv
-from ofjax.functions.trigonometry import cos, sin
+from ofjax.functions.shape import (
+    column_stack,
+    diag,
+    dstack,
+    flip,
+    hstack,
+    repeat,
+    repeat_interleave,
+    roll,
+    stack,
+    tile,
+    tril,
+    triu,
+    vstack,
+)
+from ofjax.functions.shape import vstack as row_stack
+from ofjax.functions.slicing import (
+    as_strided,
+    chunk,
+    diagonal,
+    hsplit,
+    narrow,
+    select,
+    split,
+    tensor_split,
+    unbind,
+    vsplit,
+)
+from ofjax.functions.sorting import median, quantile, sort, topk
+from ofjax.functions.special import erf, erfc, erfinv, erfinv_, lgamma
+from ofjax.functions.trigonometry import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cos,
+    cosh,
+    sin,
+    sin_,
+    sinh,
+    tan,
+)
 from ofjax.functions.views import (
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    contiguous,
     flatten,
     movedim,
     permute,
+    reshape,
     squeeze,
     swapaxes,
     t,
+    transpose,
     unsqueeze,
 )
+from ofjax.functions.views import swapaxes as swapdims
+from ofjax.functions.vision import deform_conv2d, roi_align
+from ofjax.nn.functional.blocks import fold, unfold
 from ofjax.nn.functional.convolution import conv1d, conv2d, conv3d
 from ofjax.nn.functional.convolution import conv_transpose1d as deconv1d
 from ofjax.nn.functional.convolution import conv_transpose2d as deconv2d
@@ -159,6 +229,7 @@ from ofjax.nn.functional.loss import cross_entropy, l1_loss, mse_loss, nll_loss,
 from ofjax.nn.functional.loss import kl_div as kl_div_loss
 from ofjax.nn.functional.mlp import fused_mlp
 from ofjax.nn.functional.normalization import normalize
+from ofjax.nn.functional.padding import pad
 from ofjax.nn.functional.pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -166,6 +237,9 @@ from ofjax.nn.functional.pooling import (
     avg_pool1d,
     avg_pool2d,
     avg_pool3d,
+    max_unpool1d,
+    max_unpool2d,
+    max_unpool3d,
 )
 from ofjax.nn.functional.quantization import (
     fake_quantization,

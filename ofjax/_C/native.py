@@ -6,10 +6,8 @@ from ofjax._tensor import Tensor
 from ofjax.core.backward import clone
 from ofjax.core.checks import checked_indices
 from ofjax.core.dispatch import dispatch
-from ofjax.core.dtype import DType
 from ofjax.core.size import axis_of
 from ofjax.core.tensor_base import require_tensors
-from ofjax.functions import conversion, views
 from ofjax.functions.gathering import require_integers
 from ofjax.nn import functional as F
 from ofjax_ops import indexing, loss
@@ -18,31 +16,6 @@ from ofjax_ops import indexing, loss
 def identity(input: Tensor) -> Tensor:
     """A copy that passes gradients on."""
     return clone(input)
-
-
-def cast(x: Tensor, dtype: DType, pin_memory: bool = False) -> Tensor:
-    """The tensor with another dtype. `pin_memory` is a hint, and has no effect."""
-    return conversion.cast(x, dtype)
-
-
-def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
-    """The same elements in another shape."""
-    return views.reshape(x, shape)
-
-
-def transpose(
-    input: Tensor,
-    dim0: int | Sequence[int] | None = None,
-    dim1: int | None = None,
-    *,
-    perm: Sequence[int] | None = None,
-) -> Tensor:
-    """Swap two dimensions, or put all of them in the order `perm`."""
-    if perm is None and dim0 is not None:
-        return views.transpose(input, dim0, dim1)
-    if perm is None or dim0 is not None or dim1 is not None:
-        raise TypeError(f"transpose takes two dimensions or perm, not {dim0}, {dim1} and {perm}")
-    return views.permute(input, perm)
 
 
 def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
@@ -61,29 +34,9 @@ def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     return dispatch(indexing.index, x, checked_indices(indices, 0, size, message), axes=(axis,))
 
 
-def pad(x: Tensor, pad: Sequence[int], mode: str = "constant", value: float = 0) -> Tensor:
-    """Extend the last dimensions; see `nn.functional.pad`."""
-    return F.pad(x, pad, mode, value)
-
-
-def relu(x: Tensor, inplace: bool = False) -> Tensor:
-    """`max(x, 0)`."""
-    return F.relu(x, inplace)
-
-
-def gelu(x: Tensor) -> Tensor:
-    """`x` times the normal distribution function at it."""
-    return F.gelu(x)
-
-
 def fast_gelu(x: Tensor) -> Tensor:
     """`gelu` by the tanh formula."""
     return F.gelu(x, "tanh")
-
-
-def softmax(x: Tensor, dim: int | None = None) -> Tensor:
-    """Exponentials that sum to one along `dim`; see `flow.softmax`."""
-    return F.softmax(x, dim)
 
 
 def bias_add(x: Tensor, b: Tensor, axis: int = 1) -> Tensor:

@@ -20,6 +20,9 @@ _COMPILER_OPTIONS: dict[str, Any] = {
     "xla_allow_excess_precision": False,
     # Without this analysis, XLA copies most donated optimizer state before it updates it.
     "xla_cpu_copy_insertion_use_region_analysis": True,
+    # That analysis does not see into a loop that this pass has outlined, and so lets a donated
+    # input be overwritten before the loop has read it.
+    "xla_disable_hlo_passes": "small-while-loop-hoisting",
 }
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from ofjax.core.dispatch import dispatch
 from ofjax.core.dtype import DType, float32
@@ -11,23 +11,15 @@ from ofjax.core.mutation import overwrite_if
 from ofjax.core.size import axis_of
 from ofjax.core.tensor_base import require_tensors
 from ofjax.functions.conversion import to
+from ofjax.functions.keywords import keywords
 from ofjax.functions.random import rand_like
 from ofjax_ops import activation as ops
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
 
-T = TypeVar("T")
 
-
-def either_spelling(default: T, **spellings: T | None) -> T:
-    """The value of an argument that has two names, each of which is None unless it was given."""
-    given = [value for value in spellings.values() if value is not None]
-    if len(given) > 1:
-        raise TypeError(f"{' and '.join(spellings)} are one argument, but both were given")
-    return given[0] if given else default
-
-
+@keywords()
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(input, 0)`.
 
@@ -37,11 +29,13 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
     return overwrite_if(inplace, input, dispatch(ops.relu, input))
 
 
+@keywords()
 def relu_(input: Tensor) -> Tensor:
     """`relu`, in place."""
     return relu(input, inplace=True)
 
 
+@keywords()
 def hardtanh(
     input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
 ) -> Tensor:
@@ -51,6 +45,7 @@ def hardtanh(
     return overwrite_if(inplace, input, dispatch(ops.hardtanh, input, min_val, max_val))
 
 
+@keywords()
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """`min(max(input, 0), 6)`.
 
@@ -60,29 +55,15 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     return hardtanh(input, 0, 6, inplace)
 
 
-def leaky_relu(
-    input: Tensor,
-    alpha: float | None = None,
-    inplace: bool = False,
-    *,
-    negative_slope: float | None = None,
-) -> Tensor:
-    """`input` above zero, and `alpha * input` elsewhere.
-
-    `alpha` is 0.01 by default, and PyTorch calls it `negative_slope`.
-    """
-    slope = either_spelling(0.01, alpha=alpha, negative_slope=negative_slope)
-    return overwrite_if(inplace, input, dispatch(ops.leaky_relu, input, slope))
+@keywords(negative_slope="alpha")
+def leaky_relu(input: Tensor, alpha: float = 0.01, inplace: bool = False) -> Tensor:
+    """`input` above zero, and `alpha * input` elsewhere. PyTorch calls that `negative_slope`."""
+    return overwrite_if(inplace, input, dispatch(ops.leaky_relu, input, alpha))
 
 
-def prelu(input: Tensor, alpha: Tensor | None = None, *, weight: Tensor | None = None) -> Tensor:
-    """A leaky ReLU whose slope is a tensor: one for all channels, or one for each.
-
-    PyTorch's name for `alpha` is `weight`.
-    """
-    slopes = either_spelling(None, alpha=alpha, weight=weight)
-    if slopes is None:
-        raise TypeError("prelu needs its slopes, `alpha`")
+@keywords(alpha="slopes", weight="slopes")
+def prelu(input: Tensor, slopes: Tensor) -> Tensor:
+    """A leaky ReLU whose slope is a tensor: one for all channels, or one for each."""
     require_tensors(input, slopes)
     channels = input._shape[1] if input.ndim > 1 else 1
     if slopes.numel() not in (1, channels):
@@ -94,6 +75,7 @@ def prelu(input: Tensor, alpha: Tensor | None = None, *, weight: Tensor | None =
     return dispatch(ops.leaky_relu, input, slopes.reshape(shape))
 
 
+@keywords()
 def rrelu(
     input: Tensor,
     lower: float = 1 / 8,
@@ -113,6 +95,7 @@ def rrelu(
     return overwrite_if(inplace, input, dispatch(ops.leaky_relu, input, slopes))
 
 
+@keywords()
 def rrelu_(
     input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False
 ) -> Tensor:
@@ -120,11 +103,13 @@ def rrelu_(
     return rrelu(input, lower, upper, training, inplace=True)
 
 
+@keywords()
 def square_relu(input: Tensor) -> Tensor:
     """`relu(input) ** 2`."""
     return dispatch(ops.square_relu, input)
 
 
+@keywords()
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """`input` above `threshold`, and `value` elsewhere.
 
@@ -134,42 +119,43 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
     return overwrite_if(inplace, input, dispatch(ops.threshold, input, threshold, value))
 
 
+@keywords()
 def hardshrink(input: Tensor, lambd: float = 0.5, inplace: bool = False) -> Tensor:
     """Zero within `lambd` of zero, and `input` elsewhere."""
     return overwrite_if(inplace, input, dispatch(ops.hardshrink, input, lambd))
 
 
-def softshrink(
-    input: Tensor, alpha: float | None = None, inplace: bool = False, *, lambd: float | None = None
-) -> Tensor:
-    """Move each element towards zero by `alpha`, but not past it.
-
-    `alpha` is 0.5 by default, and PyTorch calls it `lambd`.
+@keywords(lambd="alpha")
+def softshrink(input: Tensor, alpha: float = 0.5, inplace: bool = False) -> Tensor:
+    """Move each element towards zero by `alpha`, but not past it. PyTorch calls that `lambd`.
 
     >>> flow.softshrink(flow.tensor([-2.0, 0.25, 1.0])).tolist()
     [-1.5, 0.0, 0.5]
     """
-    width = either_spelling(0.5, alpha=alpha, lambd=lambd)
-    if width < 0:
-        raise RuntimeError(f"softshrink: alpha must be greater or equal to 0, but is {width}")
-    return overwrite_if(inplace, input, dispatch(ops.softshrink, input, width))
+    if alpha < 0:
+        raise RuntimeError(f"softshrink: alpha must be greater or equal to 0, but is {alpha}")
+    return overwrite_if(inplace, input, dispatch(ops.softshrink, input, alpha))
 
 
+@keywords()
 def tanhshrink(input: Tensor) -> Tensor:
     """`input - tanh(input)`."""
     return dispatch(ops.tanhshrink, input)
 
 
+@keywords()
 def softsign(input: Tensor, inplace: bool = False) -> Tensor:
     """`input / (1 + abs(input))`."""
     return overwrite_if(inplace, input, dispatch(ops.softsign, input))
 
 
+@keywords()
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` above zero, and `alpha * (exp(input) - 1)` elsewhere."""
     return overwrite_if(inplace, input, dispatch(ops.elu, input, alpha))
 
 
+@keywords()
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` above zero, and `alpha * (exp(input / alpha) - 1)` elsewhere."""
     if alpha == 0:
@@ -177,16 +163,19 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return overwrite_if(inplace, input, dispatch(ops.celu, input, alpha))
 
 
+@keywords()
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """`1.0507 * elu(input, 1.6733)`, which keeps a mean of 0 and a variance of 1."""
     return overwrite_if(inplace, input, dispatch(ops.selu, input))
 
 
+@keywords()
 def quick_gelu(input: Tensor) -> Tensor:
     """`input * sigmoid(1.702 * input)`, which is close to `gelu`."""
     return dispatch(ops.quick_gelu, input)
 
 
+@keywords()
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """`input` times the normal distribution function at it: exact, or by the "tanh" formula."""
     if approximate not in ("none", "tanh"):
@@ -194,36 +183,43 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return dispatch(ops.gelu, input, approximate=approximate == "tanh")
 
 
+@keywords()
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * sigmoid(input)`."""
     return overwrite_if(inplace, input, dispatch(ops.silu, input))
 
 
+@keywords()
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * tanh(softplus(input))`."""
     return overwrite_if(inplace, input, dispatch(ops.mish, input))
 
 
+@keywords()
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """`relu6(input + 3) / 6`."""
     return overwrite_if(inplace, input, dispatch(ops.hardsigmoid, input))
 
 
+@keywords()
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * hardsigmoid(input)`."""
     return overwrite_if(inplace, input, dispatch(ops.hardswish, input))
 
 
+@keywords()
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * input)) / beta`, and `input` itself where `beta * input > threshold`."""
     return dispatch(ops.softplus, input, beta, threshold)
 
 
+@keywords()
 def logsigmoid(input: Tensor) -> Tensor:
     """`log(sigmoid(input))`, without underflow."""
     return dispatch(ops.logsigmoid, input)
 
 
+@keywords()
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half along `dim`, times the sigmoid of the second.
 
@@ -241,6 +237,7 @@ def _class_axis(dim: int | None, ndim: int) -> int:
     return int(ndim not in (0, 1, 3)) if dim is None else axis_of(dim, ndim)
 
 
+@keywords()
 def softmax(input: Tensor, dim: int | None = None, dtype: DType | None = None) -> Tensor:
     """Exponentials that sum to one along `dim`: by default 0 for 1 or 3 dimensions, or else 1.
 
@@ -250,16 +247,19 @@ def softmax(input: Tensor, dim: int | None = None, dtype: DType | None = None) -
     return dispatch(ops.softmax, to(input, dtype=dtype), axis=_class_axis(dim, input.ndim))
 
 
+@keywords()
 def log_softmax(input: Tensor, dim: int | None = None, dtype: DType | None = None) -> Tensor:
     """The logarithm of `softmax`, without underflow."""
     return dispatch(ops.log_softmax, to(input, dtype=dtype), axis=_class_axis(dim, input.ndim))
 
 
+@keywords()
 def softmin(input: Tensor, dim: int | None = None, dtype: DType | None = None) -> Tensor:
     """`softmax(-input)`."""
     return softmax(-to(input, dtype=dtype), dim)
 
 
+@keywords()
 def gumbel_softmax(
     input: Tensor,
     tau: float = 1.0,

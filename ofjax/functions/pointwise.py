@@ -264,7 +264,7 @@ def log10(input: Tensor) -> Tensor:
     return dispatch(ops.log10, input)
 
 
-@keywords()
+@keywords(y="other")
 def logaddexp(input: Term, other: Term) -> Tensor:
     """`log(exp(input) + exp(other))`, without overflow."""
     return dispatch(ops.logaddexp, input, other)

@@ -100,6 +100,7 @@ def _reinterpret(input: Tensor, dtype: DType) -> Tensor:
     return dispatch(ops.reinterpret, input.detach(), dtype=dtype.numpy)
 
 
+@keywords()
 def reshape(input: Tensor, *sizes: SizeLike, shape: SizeLike | None = None) -> Tensor:
     """The same elements in another shape: a `view` where that is possible, and otherwise a copy."""
     target = _target_shape(input, sizes if shape is None else (*sizes, shape))

@@ -12,6 +12,7 @@ from ofjax.core.dispatch import dispatch, read
 from ofjax.core.size import integers
 from ofjax.core.tensor_base import require_tensors
 from ofjax.functions.creation import tensor
+from ofjax.functions.keywords import keywords
 from ofjax_ops import vision as ops
 from ofjax_ops.windows import Window
 
@@ -49,6 +50,7 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
     return tensor(np.array(kept, np.int32), device=boxes.device)
 
 
+@keywords()
 def roi_align(
     input: Tensor,
     rois: Tensor,

@@ -75,6 +75,28 @@ CASES = [
     Case("repeat_interleave", CUBE, ints((3,), (1,), low=0, high=4), 1, reads=True),
     Case("repeat_interleave", CUBE, tensors([2, 0, 1], dtype="int64"), 1, output_size=3),
     Case("ravel", CUBE),
+    *[
+        Case(name, CUBE + floats((), (0, 2)))
+        for name in ("numel", "is_tensor", "is_floating_point", "is_complex")
+    ],
+    *[
+        Case(f"Tensor.{name}", CUBE + floats(()))
+        for name in (
+            "is_floating_point",
+            "is_complex",
+            "element_size",
+            "dim",
+            "size",
+            "stride",
+            "storage_offset",
+            "is_contiguous",
+            "detach",
+        )
+    ],
+    *[
+        Case(name, floats((1,)) + tensors(0), reads=True)
+        for name in ("is_nonzero", "Tensor.tolist")
+    ],
     Case(lambda flow, x: x.mT, CUBE, name="Tensor.mT"),
     Case(
         "Tensor.view",

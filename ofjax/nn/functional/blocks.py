@@ -5,6 +5,7 @@ import math
 from ofjax._tensor import Tensor
 from ofjax.core.dispatch import dispatch
 from ofjax.core.tensor_base import require_tensors
+from ofjax.functions.keywords import keywords
 from ofjax.nn.functional.convolution import windows_for
 from ofjax.nn.functional.spatial import (
     Layout,
@@ -18,6 +19,7 @@ from ofjax_ops import blocks as ops
 from ofjax_ops.windows import Window
 
 
+@keywords()
 def unfold(
     input: Tensor,
     kernel_size: PerAxis,
@@ -40,6 +42,7 @@ def unfold(
     return layout._replace(is_channels_last=False).restore(columns)
 
 
+@keywords()
 def fold(
     input: Tensor,
     output_size: PerAxis,

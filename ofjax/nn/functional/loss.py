@@ -7,6 +7,7 @@ from ofjax.core.size import Shape, broadcast, expands_to
 from ofjax.core.tensor_base import require_tensors
 from ofjax.engine.value import Value
 from ofjax.functions.gathering import require_integers
+from ofjax.functions.keywords import keywords
 from ofjax_ops import loss as ops
 
 
@@ -146,6 +147,7 @@ def l1_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     return dispatch(ops.l1_loss, input, target, reduction=require_reduction(reduction))
 
 
+@keywords(logits="input", label="target")
 def smooth_l1_loss(
     input: Tensor, target: Tensor, beta: float = 1.0, reduction: str = "mean"
 ) -> Tensor:

@@ -6,12 +6,14 @@ from ofjax._tensor import Tensor
 from ofjax.core.dispatch import dispatch
 from ofjax.core.size import integers
 from ofjax.core.tensor_base import require_tensors
+from ofjax.functions.keywords import keywords
 from ofjax_ops import shape as ops
 
 # OneFlow's names, and NumPy's.
 _MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
+@keywords()
 def pad(
     input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = 0.0
 ) -> Tensor:

@@ -10,6 +10,7 @@ from ofjax.core.dispatch import dispatch, dispatch_many
 from ofjax.core.size import integers
 from ofjax.functions.creation import arange
 from ofjax.functions.gathering import require_integers
+from ofjax.functions.keywords import keywords
 from ofjax.nn.functional.convolution import windows_for
 from ofjax.nn.functional.spatial import (
     Layout,
@@ -63,6 +64,7 @@ def _maxima(layout: Layout, values: Tensor, indices: Tensor | None = None) -> An
     return layout.restore(values), indices
 
 
+@keywords()
 def max_pool(
     rank: int,
     input: Tensor,
@@ -149,6 +151,7 @@ def _adaptive_sizes(name: str, input: Tensor, output_size: Any) -> tuple[int, ..
     return per_axis(output_size, len(lengths), "output_size")
 
 
+@keywords()
 def adaptive_avg_pool(
     rank: int, input: Tensor, output_size: OutputSize, data_format: str | None = "channels_first"
 ) -> Tensor:

@@ -3,8 +3,8 @@
 from ofjax._tensor import Tensor
 from ofjax.core.device import DeviceLike
 from ofjax.core.dtype import DType
-from ofjax.functions.activation import either_spelling
 from ofjax.functions.creation import full
+from ofjax.functions.keywords import keywords
 from ofjax.nn import functional as F
 from ofjax.nn.modules.layer import Layer
 from ofjax.nn.parameter import Parameter
@@ -140,21 +140,14 @@ class SELU(_MaybeInPlace):
 
 
 class Hardtanh(_MaybeInPlace):
-    """`x`, limited to `[min_val, max_val]`, by default [-1, 1]. `*_value` are the older names."""
+    """`x`, limited to `[min_val, max_val]`."""
 
     _shown = ("min_val", "max_val")
 
-    def __init__(
-        self,
-        min_val: float | None = None,
-        max_val: float | None = None,
-        inplace: bool = False,
-        min_value: float | None = None,
-        max_value: float | None = None,
-    ) -> None:
+    @keywords(min_value="min_val", max_value="max_val")
+    def __init__(self, min_val: float = -1, max_val: float = 1, inplace: bool = False) -> None:
         super().__init__(inplace)
-        self.min_val = either_spelling(-1, min_val=min_val, min_value=min_value)
-        self.max_val = either_spelling(1, max_val=max_val, max_value=max_value)
+        self.min_val, self.max_val = min_val, max_val
 
     def forward(self, input: Tensor) -> Tensor:
         return F.hardtanh(input, self.min_val, self.max_val, self.inplace)

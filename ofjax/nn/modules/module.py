@@ -378,7 +378,10 @@ class Module:
                 raise RuntimeError("\n\t".join([heading, *errors]))
         except BaseException:
             for tensor, before in backup:
-                tensor.copy_(before)
+                if tensor._shape == before._shape:
+                    tensor.copy_(before)
+                else:  # A lazy layer took its shape from the state dict.
+                    tensor.data = before
             raise
         return keys
 
