@@ -1,11 +1,11 @@
-"""Matrix products. The operands must have one dtype."""
+"""Products of vectors and matrices. Those that add up terms need operands of one dtype."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from ofjax.core.dispatch import dispatch
-from ofjax.core.size import broadcast
+from ofjax.core.size import axis_of, broadcast
 from ofjax.core.tensor_base import require_tensors
 from ofjax.engine.value import Scalar
 from ofjax_ops import linalg as ops
@@ -29,8 +29,8 @@ def matmul(
     oneflow.Size([2, 4])
     """
     require_tensors(input, other)
-    a = input.transpose(-2, -1) if transpose_a else input
-    b = other.transpose(-2, -1) if transpose_b else other
+    a = input.transpose(-2, -1) if transpose_a and input.ndim > 1 else input
+    b = other.transpose(-2, -1) if transpose_b and other.ndim > 1 else other
     if not (a.ndim and b.ndim) or a._shape[-1] != b._shape[-min(b.ndim, 2)]:
         raise RuntimeError(
             f"matmul: shapes {a._shape} and {b._shape} cannot be multiplied. The first must have "
@@ -39,7 +39,7 @@ def matmul(
     if a._shape[:-2] != b._shape[:-2]:
         broadcast(a._shape[:-2], b._shape[:-2])
     product = dispatch(ops.matmul, a, b)
-    return product if alpha == 1 else product * alpha
+    return product if alpha == 1 else (product * alpha).to(product.dtype)
 
 
 def _require_rank(name: str, rank: int, a: Tensor, b: Tensor) -> None:
@@ -63,6 +63,16 @@ def mm(input: Tensor, mat2: Tensor) -> Tensor:
     return matmul(input, mat2)
 
 
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """The product of a matrix and a vector."""
+    require_tensors(input, vec)
+    if (input.ndim, vec.ndim) != (2, 1):
+        raise RuntimeError(
+            f"mv needs a matrix and a vector, but got shapes {input._shape} and {vec._shape}"
+        )
+    return matmul(input, vec)
+
+
 def bmm(
     input: Tensor,
     mat2: Tensor,
@@ -78,6 +88,13 @@ def bmm(
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, alpha: Scalar = 1, beta: Scalar = 1) -> Tensor:
     """`beta * input + alpha * mat1 @ mat2`. If `beta` is 0, not even a NaN in `input` counts."""
     return _add_scaled(input, beta, mm(mat1, mat2) * alpha)
+
+
+def addmv(
+    input: Tensor, mat: Tensor, vec: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1
+) -> Tensor:
+    """`addmm` for a matrix and a vector."""
+    return _add_scaled(input, beta, mv(mat, vec) * alpha)
 
 
 def baddbmm(
@@ -98,12 +115,37 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return input.unsqueeze(1) * vec2
 
 
-def einsum(equation: str, *operands: Tensor) -> Tensor:
-    """Sum products of the operands' elements, in Einstein's notation.
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    """The Kronecker product: a copy of `other` for each element of `input`, scaled by it.
 
-    >>> flow.einsum("bij,bjk->bik", flow.ones(5, 2, 3), flow.ones(5, 3, 4)).shape
-    oneflow.Size([5, 2, 4])
+    >>> flow.kron(flow.tensor([1, 10]), flow.tensor([1, 2, 3])).tolist()
+    [1, 2, 3, 10, 20, 30]
     """
-    if len(operands) == 1 and isinstance(operands[0], list | tuple):
-        operands = tuple(operands[0])
-    return dispatch(ops.einsum, *operands, equation=equation)
+    require_tensors(input, other)
+    return dispatch(ops.kron, input, other)
+
+
+def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
+    """The cross product along `dim`, which is by default the input's first dimension of size 3.
+
+    >>> flow.cross(flow.tensor([1, 0, 0]), flow.tensor([0, 1, 0])).tolist()
+    [0, 0, 1]
+    """
+    require_tensors(input, other)
+    shape = broadcast(input._shape, other._shape)
+    if dim is None and 3 in input._shape:
+        dim = input._shape.index(3) - input.ndim
+    if dim is None or not shape or shape[axis := axis_of(dim, len(shape))] != 3:
+        raise RuntimeError(
+            f"cross needs a dimension of size 3, but got shapes {input._shape} and {other._shape} "
+            f"with dim={dim}"
+        )
+    return dispatch(ops.cross, input, other, axis=axis)
+
+
+def trace(input: Tensor) -> Tensor:
+    """The sum of a matrix's diagonal."""
+    require_tensors(input)
+    if input.ndim != 2:
+        raise RuntimeError(f"trace needs a matrix, but got shape {input._shape}")
+    return input.diagonal().sum()
