@@ -7,8 +7,8 @@ from ofjax._tensor import Tensor
 from ofjax.core.dtype import FloatInfo
 from ofjax.distributions.distribution import Distribution
 from ofjax.distributions.parameters import clamp_probs, probs_or_logits
+from ofjax.functions.broadcasting import broadcast_tensors
 from ofjax.functions.creation import arange
-from ofjax.functions.views import broadcast_tensors
 
 
 class Categorical(Distribution):

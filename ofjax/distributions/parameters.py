@@ -2,8 +2,8 @@
 
 from ofjax._tensor import Tensor
 from ofjax.core.dtype import FloatInfo, get_default_dtype
+from ofjax.functions.broadcasting import broadcast_tensors
 from ofjax.functions.creation import full
-from ofjax.functions.views import broadcast_tensors
 
 
 def broadcast_all(*parameters: Tensor | float) -> tuple[Tensor, ...]:
