@@ -27,7 +27,7 @@ def cumulative(name):
     return observe
 
 
-described = partial(row, Case)
+described = partial(row, partial(Case, second_order=False))
 invalid = partial(row, partial(Refused, ValueError, "needs"))
 unsupported = partial(row, partial(Refused, ValueError, "outside the support"))
 

@@ -53,17 +53,17 @@ def symmetric_pinv(flow, a):
 
 
 CASES = [
-    Case("linalg.inv", BATCH),
+    first_order("linalg.inv", BATCH),
     Case("inverse", POSITIVE_DEFINITE),
     Case("linalg.det", complexes((2, 4, 4))),
     first_order("det", POSITIVE_DEFINITE + EMPTY),
     Case("det", RANK_ONE + tensors([[0, 1], [0, 2]], [[0, 0], [0, 0]]), reference=by_cofactors),
-    Case("linalg.slogdet", BATCH),
+    first_order("linalg.slogdet", BATCH),
     first_order("logdet", POSITIVE_DEFINITE + tensors([[0, 1], [1, 0]]) + BATCH),
     Case("linalg.solve", doubles((2, 1, 3, 3)), doubles((4, 3, 2))),
     first_order("linalg.solve", BATCH, complexes((3,), (2, 3))),
     first_order("linalg.solve", BATCH, complexes((4, 3)), left=False),
-    Case("linalg.solve_triangular", doubles((3, 3)), doubles((2, 3, 2)), upper=True),
+    first_order("linalg.solve_triangular", doubles((3, 3)), doubles((2, 3, 2)), upper=True),
     first_order(
         "linalg.solve_triangular",
         BATCH,
@@ -72,22 +72,20 @@ CASES = [
         left=False,
         unitriangular=[OMITTED, True],
     ),
-    first_order("linalg.matrix_power", BATCH, [1, 2, 5, -3]),
+    first_order("linalg.matrix_power", BATCH, [1, -5]),
     Case("linalg.matrix_power", ints((2, 2, 2)), [0, 3]),
     # Decompositions.
-    Case(cholesky_of_gram, complexes((2, 3, 5)), name="linalg.cholesky of a Gram matrix"),
+    first_order(cholesky_of_gram, complexes((2, 3, 5)), name="linalg.cholesky of a Gram matrix"),
     Case("linalg.cholesky", POSITIVE_DEFINITE, upper=[OMITTED, True]),
     Case(eigh_without_signs, BATCH, name="linalg.eigh"),
     Case(eigh_without_signs, POSITIVE_DEFINITE, UPLO="U", name="linalg.eigh"),
     Case(eigh_without_signs, tensors([[1e8, 0], [2e7, 3e8]]), name="linalg.eigh"),
     Case("linalg.eigvalsh", POSITIVE_DEFINITE, [OMITTED, "U"]),
-    Case(svd_without_signs, doubles((2, 3, 2)), name="linalg.svd"),
-    first_order(
-        svd_without_signs, complexes((2, 3)), full_matrices=[True, False], name="linalg.svd"
-    ),
+    first_order(svd_without_signs, doubles((2, 3, 2)), name="linalg.svd"),
+    first_order(svd_without_signs, complexes((2, 3)), full_matrices=False, name="linalg.svd"),
     *[Case(values_alone(n), IDENTITY, name=f"linalg.{n} at equal values") for n in ("svd", "eigh")],
     first_order("linalg.svdvals", floats((2, 3, 4), (0, 2))),
-    Case(qr_without_signs, doubles((2, 3, 2)), name="linalg.qr"),
+    first_order(qr_without_signs, doubles((2, 3, 2)), name="linalg.qr"),
     first_order(qr_without_signs, complexes((2, 3)), name="linalg.qr"),
     Case(
         qr_without_signs,

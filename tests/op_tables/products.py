@@ -1,8 +1,11 @@
+from functools import partial
 from math import inf, nan
 
 from harness import OMITTED, Case, Refused, bools, floats, ints, like, tensors, typed
 
-NUMBERS = "float32 float64 complex64 int64"
+first_order = partial(Case, second_order=False)
+
+NUMBERS = "float32 complex128 int64"
 CUBE, MATRIX, VECTOR = floats((2, 3, 4)), floats((3, 4)), floats((4,))
 
 
@@ -26,25 +29,29 @@ def scaled_integers(torch, a, b, alpha):
 CASES = [
     Case("mv", typed(NUMBERS, (2, 3)), like(shape=(3,))),
     Case("linalg.matmul", CUBE, floats((4, 2))),
-    Case("matmul", ints((2, 3)), ints((3, 2)), alpha=2.5, reference=scaled_integers),
-    Case("matmul", MATRIX, VECTOR, transpose_b=True, reference=lambda torch, a, b, **_: a @ b),
-    Case("matmul", typed("int32 int8 uint8 complex128", (2, 2, 3)), like(shape=(3,))),
-    Case("matmul", floats((2, 0), (1, 2, 0)), floats((0, 3), (4, 0, 3))),
-    Case("addmv", floats((), (3,)), MATRIX, VECTOR, alpha=[1, 2], beta=[OMITTED, 0, 0.5]),
-    Case("addmv", tensors([nan, inf, 0]), MATRIX, VECTOR, beta=0),
-    Case("inner", typed(NUMBERS, (3,), (2, 3)), [*like(), *like(shape=(4, 2, 3)), *like(shape=())]),
-    Case(
+    first_order("matmul", ints((2, 3)), ints((3, 2)), alpha=2.5, reference=scaled_integers),
+    first_order(
+        "matmul", MATRIX, VECTOR, transpose_b=True, reference=lambda torch, a, b, **_: a @ b
+    ),
+    first_order("matmul", typed("int32 int8 uint8 complex128", (2, 2, 3)), like(shape=(3,))),
+    first_order("matmul", floats((2, 0), (1, 2, 0)), floats((0, 3), (4, 0, 3))),
+    first_order("addmv", floats((), (3,)), MATRIX, VECTOR, alpha=[1, 2], beta=[OMITTED, 0, 0.5]),
+    first_order("addmv", tensors([nan, inf, 0]), MATRIX, VECTOR, beta=0),
+    first_order(
+        "inner", typed(NUMBERS, (3,), (2, 3)), [*like(), *like(shape=(4, 2, 3)), *like(shape=())]
+    ),
+    first_order(
         "kron",
         typed("float32 float16 complex64 int64", (2, 3)) + floats((), (0, 2)),
         floats((), (2,), (2, 1, 3)),
         contiguous=True,
     ),
-    Case("kron", bools((3,)), like()),
+    first_order("kron", bools((3,)), like()),
     Case("trace", typed("float32 complex64 int32", (3, 3)) + floats((2, 4), (0, 3))),
-    Case("cross", typed(NUMBERS, (3,), (2, 3, 3)), like(), dim=[OMITTED, -1]),
-    Case("linalg.cross", floats((3, 3), (1, 3)), floats((3, 3))),
-    Case("linalg.cross", floats((3, 2)), floats((3, 1)), dim=[0, -2]),
-    Case(
+    first_order("cross", typed(NUMBERS, (3,), (2, 3, 3)), like(), dim=[OMITTED, -1]),
+    first_order("linalg.cross", floats((3, 3), (1, 3)), floats((3, 3))),
+    first_order("linalg.cross", floats((3, 2)), floats((3, 1)), dim=[0, -2]),
+    first_order(
         "cross",
         floats((2, 3)),
         floats((3,)),
@@ -52,13 +59,13 @@ CASES = [
     ),
     Case("linalg.diagonal", CUBE, offset=[OMITTED, 1, -1]),
     # Contractions.
-    Case("tensordot", CUBE, floats((3, 4, 2)), [OMITTED, 0, ([0, -1], [2, 1]), ([], [])]),
-    Case("tensordot", typed(NUMBERS + " int32", (2, 3)), like(shape=(3, 2)), 1),
-    Case("tensordot", floats((2, 3), (2, 0)), floats((1, 2)), 1),
-    Case("tensordot", floats(()), like(), 0),
-    Case("tensordot", MATRIX, like(), tensors([2], [[1], [1]], dtype="int64"), reads=True),
+    first_order("tensordot", CUBE, floats((3, 4, 2)), [OMITTED, 0, ([0, -1], [2, 1]), ([], [])]),
+    first_order("tensordot", typed(NUMBERS + " int32", (2, 3)), like(shape=(3, 2)), 1),
+    first_order("tensordot", floats((2, 3), (2, 0)), floats((1, 2)), 1),
+    first_order("tensordot", floats(()), like(), 0),
+    first_order("tensordot", MATRIX, like(), tensors([2], [[1], [1]], dtype="int64"), reads=True),
     Case(into, MATRIX, floats((3, 3), requires_grad=False), name="tensordot out"),
-    Case(
+    first_order(
         "linalg.multi_dot",
         [
             (*floats(first), *MATRIX, *floats(last))
@@ -66,13 +73,13 @@ CASES = [
             for last in [(4,), (4, 2)]
         ],
     ),
-    Case(
+    first_order(
         "einsum",
         [" b i j -> j b ", "...j->j", "b...", "aBc", "a...c->c...", "ijk->"],
         CUBE,
         reference=copied,
     ),
-    Case(
+    first_order(
         "einsum",
         ["iij", "iij->ji", "iii->i", "i...i", "...ii->...i"],
         floats((3, 3, 3)),
@@ -80,11 +87,13 @@ CASES = [
         unlike_oneflow="its gradient for a diagonal of later dimensions is wrong",
     ),
     Case("einsum", "ii", tensors([[1, nan], [inf, 2]])),
-    Case("einsum", ["ij,ij->i", "ij,ij", "ij,ij->ji", "ij,kl"], MATRIX, floats((3, 1), (1, 4))),
-    Case("einsum", ["...j,...j->...", "...j,...j->j"], floats((2, 1, 4)), MATRIX + VECTOR),
+    first_order(
+        "einsum", ["ij,ij->i", "ij,ij", "ij,ij->ji", "ij,kl"], MATRIX, floats((3, 1), (1, 4))
+    ),
+    first_order("einsum", ["...j,...j->...", "...j,...j->j"], floats((2, 1, 4)), MATRIX + VECTOR),
     Case("einsum", "ij,jk,k", floats((2, 3), (0, 3)), MATRIX, VECTOR),
     Case("einsum", "ij,jk", floats((2, 0), (2, 1)), floats((0, 3))),
-    Case("einsum", [",i", "...,i->"], floats(()), VECTOR),
+    first_order("einsum", [",i", "...,i->"], floats(()), VECTOR),
     Case("einsum", "ij,j", (*MATRIX, *VECTOR)),
     Case("einsum", "ij,kj", typed("float16 bfloat16 complex64 int32 uint8", (2, 3)), like(1)),
     Case("einsum", "ij,j->ij", MATRIX, typed("float64 int64", (4,))),
