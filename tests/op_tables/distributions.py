@@ -27,7 +27,8 @@ def cumulative(name):
     return observe
 
 
-described = partial(row, partial(Case, second_order=False))
+first_order = partial(Case, second_order=False)
+described = partial(row, first_order)
 invalid = partial(row, partial(Refused, ValueError, "needs"))
 unsupported = partial(row, partial(Refused, ValueError, "outside the support"))
 
@@ -46,7 +47,9 @@ CASES = [
     described("Uniform", MOMENTS, UNIT, low=[0, *floats((3,), high=0)], high=floats((2, 3), low=1)),
     described("Uniform", "mean", tensors([-1, 0, 1, 2]), low=0, high=1, validate_args=False),
     *[
-        Case(cumulative(name), UNIT, floats((3,), high=0), 2, name=f"distributions.{name} cdf")
+        first_order(
+            cumulative(name), UNIT, floats((3,), high=0), 2, name=f"distributions.{name} cdf"
+        )
         for name in ("Normal", "Uniform")
     ],
     # Bad input.

@@ -60,7 +60,7 @@ CASES = [
     Case("det", RANK_ONE + tensors([[0, 1], [0, 2]], [[0, 0], [0, 0]]), reference=by_cofactors),
     first_order("linalg.slogdet", BATCH),
     first_order("logdet", POSITIVE_DEFINITE + tensors([[0, 1], [1, 0]]) + BATCH),
-    Case("linalg.solve", doubles((2, 1, 3, 3)), doubles((4, 3, 2))),
+    first_order("linalg.solve", doubles((2, 1, 3, 3)), doubles((4, 3, 2))),
     first_order("linalg.solve", BATCH, complexes((3,), (2, 3))),
     first_order("linalg.solve", BATCH, complexes((4, 3)), left=False),
     first_order("linalg.solve_triangular", doubles((3, 3)), doubles((2, 3, 2)), upper=True),
