@@ -8,15 +8,19 @@ from ofjax import (
     asyncs,
     autograd,
     cuda,
+    distributions,
     engine,
+    fft,
     framework,
     jit,
+    linalg,
     nn,
     optim,
     special,
     testing,
     utils,
 )
+from ofjax._spectrogram import hamming_window, hann_window, stft
 from ofjax._tensor import (
     BoolTensor,
     ByteTensor,
@@ -111,6 +115,7 @@ from ofjax.functions.complex_numbers import (
     view_as_complex,
     view_as_real,
 )
+from ofjax.functions.contraction import einsum, inner, tensordot
 from ofjax.functions.conversion import cast, clone, is_nonzero, zero_
 from ofjax.functions.creation import (
     arange,
@@ -147,7 +152,20 @@ from ofjax.functions.gathering import (
     take_along_dim,
 )
 from ofjax.functions.indexing import index_put, nonzero
-from ofjax.functions.linalg import addmm, baddbmm, bmm, dot, einsum, matmul, mm, outer
+from ofjax.functions.linalg import (
+    addmm,
+    addmv,
+    baddbmm,
+    bmm,
+    cross,
+    dot,
+    kron,
+    matmul,
+    mm,
+    mv,
+    outer,
+    trace,
+)
 from ofjax.functions.logic import (
     allclose,
     bitwise_and,
@@ -177,6 +195,7 @@ from ofjax.functions.logic import (
     where,
 )
 from ofjax.functions.metrics import in_top_k, roc_auc_score
+from ofjax.functions.norms import cdist, dist, norm
 from ofjax.functions.pointwise import (
     abs,
     abs_,
@@ -264,7 +283,6 @@ from ofjax.functions.reduction import (
     min,
     nanmean,
     nansum,
-    norm,
     prod,
     std,
     std_mean,
@@ -327,6 +345,7 @@ from ofjax.functions.slicing import (
     unbind,
     vsplit,
 )
+from ofjax.functions.solving import det, inverse, logdet
 from ofjax.functions.sorting import argsort, kthvalue, median, mode, quantile, sort, topk
 from ofjax.functions.special import digamma, erf, erfc, erfinv, erfinv_, lgamma, logit, sinc, xlogy
 from ofjax.functions.trigonometry import (

@@ -20,6 +20,7 @@ from ofjax.functions import (
     activation,
     broadcasting,
     complex_numbers,
+    contraction,
     conversion,
     creation,
     cumulative,
@@ -32,6 +33,7 @@ from ofjax.functions import (
     logic,
     memory,
     metrics,
+    norms,
     pointwise,
     printing,
     random,
@@ -40,6 +42,7 @@ from ofjax.functions import (
     scattering,
     searching,
     slicing,
+    solving,
     sorting,
     special,
     trigonometry,
@@ -595,6 +598,16 @@ class Tensor(TensorBase):
     matmul = linalg.matmul
     mm = linalg.mm
     outer = linalg.outer
+    addmv = linalg.addmv
+    cross = linalg.cross
+    kron = linalg.kron
+    mv = linalg.mv
+    trace = linalg.trace
+    inner = contraction.inner
+    dist = norms.dist
+    det = solving.det
+    inverse = solving.inverse
+    logdet = solving.logdet
 
     # Complex numbers.
     angle = complex_numbers.angle
@@ -666,7 +679,7 @@ class Tensor(TensorBase):
     min = reduction.min
     nanmean = reduction.nanmean
     nansum = reduction.nansum
-    norm = reduction.norm
+    norm = norms.norm
     prod = reduction.prod
     std = reduction.std
     sum = reduction.sum

@@ -10,7 +10,7 @@ import pytest
 import oneflow as flow
 from op_tables import cases
 
-NAMESPACES = ["", "Tensor.", "nn.", "nn.functional.", "_C.", "special."]
+NAMESPACES = ["", "Tensor.", "nn.", "nn.functional.", "_C.", "special.", "linalg.", "fft."]
 
 # What PyTorch cannot judge by its result: draws, state, and questions about a tensor.
 TESTED_IN = {
@@ -22,10 +22,11 @@ TESTED_IN = {
         set_default_tensor_type set_printoptions type""",
     "test_memory.py": """data_ptr from_dlpack frombuffer get_device is_pinned is_view pin_memory
         storage to_dlpack convert_oneflow_dtype_to_numpy_dtype""",
-    "test_autograd.py": "backward detach_ is_grad_enabled register_hook requires_grad_ retain_grad",
+    "test_autograd.py": "backward is_grad_enabled register_hook requires_grad_ retain_grad",
     "test_devices.py": "cpu cuda is_offloaded offload",
     "test_checkpoints.py": "dtypes load save",
     "test_keywords.py": "get_num_threads set_num_threads",
+    "test_fused_and_quantized.py": "min_max_observer moving_average_min_max_observer quantization",
     "test_module.py": "Module ModuleDict ModuleList ParameterDict ParameterList Sequential",
 }
 

@@ -8,12 +8,14 @@ from ofjax.core.dispatch import dispatch
 from ofjax.core.size import axis_of, broadcast
 from ofjax.core.tensor_base import require_tensors
 from ofjax.engine.value import Scalar
+from ofjax.functions.keywords import keywords
 from ofjax_ops import linalg as ops
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
 
 
+@keywords(a="input", b="other")
 def matmul(
     input: Tensor,
     other: Tensor,
@@ -57,6 +59,7 @@ def dot(input: Tensor, other: Tensor) -> Tensor:
     return matmul(input, other)
 
 
+@keywords()
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """The product of two matrices."""
     _require_rank("mm", 2, input, mat2)
@@ -73,6 +76,7 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
     return matmul(input, vec)
 
 
+@keywords(a="input", b="mat2")
 def bmm(
     input: Tensor,
     mat2: Tensor,
@@ -85,6 +89,7 @@ def bmm(
     return matmul(input, mat2, transpose_a, transpose_b, alpha)
 
 
+@keywords()
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, alpha: Scalar = 1, beta: Scalar = 1) -> Tensor:
     """`beta * input + alpha * mat1 @ mat2`. If `beta` is 0, not even a NaN in `input` counts."""
     return _add_scaled(input, beta, mm(mat1, mat2) * alpha)

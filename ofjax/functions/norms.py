@@ -11,6 +11,7 @@ from ofjax.core.size import Dims, axes_of, broadcast
 from ofjax.core.tensor_base import require_tensors
 from ofjax.functions.conversion import to
 from ofjax.functions.decomposition import svdvals
+from ofjax.functions.keywords import keywords
 from ofjax_ops import linalg, reduction
 
 if TYPE_CHECKING:
@@ -110,6 +111,7 @@ def linalg_norm(
     return vector_norm(input, ord, dim, keepdim, dtype)
 
 
+@keywords()
 def norm(
     input: Tensor,
     p: Order = "fro",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -155,30 +154,6 @@ def std_mean(
     """Both `std` and `mean`."""
     spread = std(input, dim, unbiased, keepdim, correction=correction)
     return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
-
-
-@keywords()
-def norm(
-    input: Tensor,
-    p: float | str | None = "fro",
-    dim: Dims = None,
-    keepdim: bool = False,
-    dtype: DType | None = None,
-) -> Tensor:
-    """The p-norm of the elements taken as one vector. The default is the Euclidean norm.
-
-    As in OneFlow, over exactly two dimensions, 1 and inf give the largest sum of magnitudes in a
-    column and in a row, and -1 and -inf the smallest.
-    """
-    if p == "nuc":
-        raise ValueError("norm: the nuclear norm is not supported")
-    order = 2.0 if p is None or p == "fro" else float(p)
-    input = _require_floating("norm", to(input, dtype=dtype))
-    axes = axes_of(dim, input.ndim)
-    if len(axes) == 2 and abs(order) in (1, math.inf):
-        sums = _reduce(ops.norm, input, axes[abs(order) != 1], True, p=1.0)
-        return _reduce(ops.extreme, sums, axes, keepdim, largest=order > 0)
-    return _reduce(ops.norm, input, dim, keepdim, p=order)
 
 
 @keywords()

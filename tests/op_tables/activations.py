@@ -150,10 +150,8 @@ LAYERS = [
 CASES = [
     *FUNCTIONS,
     *LAYERS,
-    refused(
-        TypeError, "alpha and negative_slope", "leaky_relu", X, [0.01, 0.2], negative_slope=0.1
-    ),
-    refused(TypeError, "alpha and lambd", "softshrink", X, 0.5, lambd=0.1),
+    refused(TypeError, "multiple values", "leaky_relu", X, [0.01, 0.2], negative_slope=0.1),
+    refused(TypeError, "multiple values", "softshrink", X, 0.5, lambd=0.1),
     refused(RuntimeError, "-1", "softshrink", X, alpha=-1.0),
     refused(
         RuntimeError, "must not be 0", "celu", X, alpha=0.0, unlike_oneflow="OneFlow gives NaN"

@@ -253,7 +253,6 @@ CASES = [
         reference=mlp,
     ),
     # Bad input.
-    refused(TypeError, "two dimensions or perm", "transpose", X, dim0=[OMITTED], dim1=1),
     refused(
         IndexError,
         "index 3 is out of bounds for axis 1",

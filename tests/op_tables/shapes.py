@@ -137,6 +137,7 @@ CASES = [
     Case("Tensor.unsqueeze_", CUBE, [0, -1]),
     Case("Tensor.transpose_", CUBE, 0, -1),
     Case("Tensor.t_", MATRIX),
+    Case("Tensor.detach_", MATRIX, contiguous=True),
     Case(reshaped_in_place, MATRIX, floats(()), name="Tensor.unsqueeze_ of a base"),
     Case(
         lambda flow, x: x.t().contiguous_().view(-1),
