@@ -5,9 +5,9 @@ from ofjax.core.checks import checked_indices, provided
 from ofjax.core.dispatch import dispatch, run, value_of
 from ofjax.core.mutation import write
 from ofjax.core.tensor_base import require_tensors
+from ofjax.functions.contraction import einsum
 from ofjax.functions.creation import arange, dtype_for
 from ofjax.functions.gathering import require_integers
-from ofjax.functions.linalg import einsum
 from ofjax.functions.shape import cat
 from ofjax.functions.views import position_in
 from ofjax_ops import bags, indexing, linalg
