@@ -5,6 +5,7 @@ from math import e, inf, nan, pi
 from ofjax import (
     _C,
     _oneflow_internal,
+    amp,
     asyncs,
     autograd,
     cuda,
@@ -12,6 +13,7 @@ from ofjax import (
     engine,
     fft,
     framework,
+    interop,
     jit,
     linalg,
     nn,
@@ -37,6 +39,13 @@ from ofjax._tensor import (
     is_complex,
     is_floating_point,
     is_tensor,
+)
+from ofjax.core.autocast import (
+    autocast,
+    get_autocast_cpu_dtype,
+    get_autocast_dtype,
+    get_autocast_gpu_dtype,
+    is_autocast_enabled,
 )
 from ofjax.core.device import Device as device
 from ofjax.core.dtype import DType as dtype

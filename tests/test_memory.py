@@ -40,8 +40,7 @@ def test_memory_is_shared_with_pytorch_numpy_and_buffers():
         == flow.from_dlpack(flow.to_dlpack(ours)).tolist()
         == [2, 2]
     )
-    with pytest.raises(BufferError, match="bfloat16"):
-        flow.to_dlpack(ours.bfloat16())
+    assert torch.from_dlpack(ours.bfloat16()).dtype is torch.bfloat16
 
     buffer = bytearray(4)
     flow.frombuffer(buffer, flow.uint8, count=2, offset=1).fill_(7)

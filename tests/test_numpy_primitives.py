@@ -79,6 +79,7 @@ SAMPLES = [
     (lambda a, b: jnp.einsum("abc,adc->dab", a, b), CUBE, CUBE[:, :2]),
     (lambda a, b: a.T @ b, LONG, LONG),
     (recur, X, Y),
+    (lambda *xs: lax.optimization_barrier(xs), X, INTS),
     (jax.grad(lambda x, y: recur(x, y)[1].sum(), (0, 1)), X, Y),
     (convolve, IMAGE, FILTERS),
     (jax.grad(lambda x, filters: jnp.sin(convolve(x, filters)).sum(), (0, 1)), IMAGE, FILTERS),

@@ -19,6 +19,8 @@ from ofjax._C.fused import (
     fused_scale_tril_softmax_mask_scale,
 )
 from ofjax._C.native import (
+    amp_black_identity,
+    amp_white_identity,
     bias_add,
     fast_gelu,
     gather,
@@ -255,10 +257,6 @@ from ofjax.nn.functional.similarity import (
     pairwise_distance,
     triplet_margin_loss,
 )
-
-# Without autocast, there is no precision for these two to choose.
-amp_black_identity = identity
-amp_white_identity = identity
 
 clip = clamp
 fused_matmul_bias_add_relu_dropout = fused_mlp

@@ -6,6 +6,7 @@ and in "(H2K)" its key and value. "(BM)" packs sequences of different lengths en
 """
 
 from ofjax._tensor import Tensor
+from ofjax.core.autocast import dtypes_agree
 from ofjax.core.checks import provided
 from ofjax.core.dispatch import dispatch
 from ofjax.core.size import expands_to
@@ -186,7 +187,7 @@ def _require_agreement(query: Tensor, key: Tensor, value: Tensor, width: int | N
             f"attention: as (B, M, H, K), query {q}, key {k} and value {v} need one B and H, the "
             f"last two one M, and the first two one K (query_head_size={width})"
         )
-    if not query.is_floating_point() or not query.dtype is key.dtype is value.dtype:
+    if not query.is_floating_point() or not dtypes_agree(query, key, value):
         dtypes = query.dtype, key.dtype, value.dtype
         raise RuntimeError(f"attention needs one floating dtype, but got {dtypes}")
 

@@ -10,12 +10,22 @@ from ofjax.core.size import axis_of
 from ofjax.core.tensor_base import require_tensors
 from ofjax.functions.gathering import require_integers
 from ofjax.nn import functional as F
-from ofjax_ops import indexing, loss
+from ofjax_ops import indexing, loss, pointwise
 
 
 def identity(input: Tensor) -> Tensor:
     """A copy that passes gradients on."""
     return clone(input)
+
+
+def amp_white_identity(input: Tensor) -> Tensor:
+    """A copy, which under autocast is in half precision."""
+    return dispatch(pointwise.in_half_precision, input)
+
+
+def amp_black_identity(input: Tensor) -> Tensor:
+    """A copy, which under autocast is in float32."""
+    return dispatch(pointwise.in_full_precision, input)
 
 
 def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:

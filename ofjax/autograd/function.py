@@ -8,11 +8,10 @@ from typing import Any
 
 from ofjax._tensor import Tensor
 from ofjax.core.context import context
-from ofjax.core.derivatives import unpacked
 from ofjax.core.dispatch import value_of
 from ofjax.core.grad_mode import no_grad
 from ofjax.core.mutation import assign
-from ofjax.core.packing import Packed, packed
+from ofjax.core.packing import Packed
 from ofjax.core.tape import CustomNode, Edge, released_error
 from ofjax.core.tensor_base import edge_of, wrap
 from ofjax.engine.value import Value, Zeros
@@ -57,7 +56,7 @@ class FunctionCtx:
 
 
 class _FunctionNode(CustomNode):
-    __slots__ = ("_ctx", "_function", "_saved")
+    __slots__ = ("_ctx", "_function", "_saved", "_sources")
 
     def __init__(
         self,
@@ -74,10 +73,13 @@ class _FunctionNode(CustomNode):
         for arg in args:
             if not _among(arg, ctx._dirty):  # Saved and returned as it is, it is still an input.
                 positions.pop(id(arg), None)
-        self._saved: list[tuple[Value | Packed, Edge | int | None] | None] | None = [
-            None if t is None else (packed(value_of(t)), positions.get(id(t), edge_of(t)))
-            for t in ctx._to_save
+        self._sources = [
+            None if t is None else positions.get(id(t), edge_of(t)) for t in ctx._to_save
         ]
+        values = [None if t is None else value_of(t) for t in ctx._to_save]
+        self._saved: list | Packed | None = (
+            context.packing.packed(values) if context.packing else values
+        )
         ctx._node, ctx._to_save = weakref.ref(self), ()
 
     def name(self) -> str:
@@ -89,10 +91,11 @@ class _FunctionNode(CustomNode):
     def saved_tensors(self) -> tuple[Tensor | None, ...]:
         if self._saved is None:
             raise released_error(self)
-        return tuple(None if item is None else self._restore(*item) for item in self._saved)
+        values = self._saved.restore()[0] if isinstance(self._saved, Packed) else self._saved
+        return tuple(value and self._restore(value, s) for value, s in zip(values, self._sources))
 
-    def _restore(self, value: Value | Packed, source: Edge | int | None) -> Tensor:
-        return wrap(unpacked(value), (self, source) if isinstance(source, int) else source)
+    def _restore(self, value: Value, source: Edge | int | None) -> Tensor:
+        return wrap(value, (self, source) if isinstance(source, int) else source)
 
     def backward(self, grads: list[Tensor | None]) -> Sequence[Tensor | None]:
         given = [None if grad is None else grad.clone() for grad in grads]

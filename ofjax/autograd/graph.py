@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ofjax._tensor import Tensor
-from ofjax.core.packing import packing_with
+from ofjax.core.packing import Hooks, packing_with
 
 
 def saved_tensors_hooks(
@@ -21,4 +21,4 @@ def saved_tensors_hooks(
     >>> flow.autograd.grad(y, x)[0].tolist()
     [2.0]
     """
-    return packing_with((pack_hook, unpack_hook))
+    return packing_with(Hooks(pack_hook, unpack_hook))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
-from operator import attrgetter
+import contextlib
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ofjax.core.context import context
@@ -11,7 +11,7 @@ from ofjax.core.derivatives import conform, pull_back
 from ofjax.core.dispatch import dispatch, run, value_of
 from ofjax.core.grad_mode import GradMode
 from ofjax.core.mutation import write
-from ofjax.core.tape import Edge, Node, ViewNode
+from ofjax.core.tape import Edge, Node, ViewNode, reachable
 from ofjax.core.tensor_base import TensorBase, edge_of, geometry, require_tensors, wrap
 from ofjax.engine.value import Zeros
 from ofjax_ops import pointwise
@@ -19,25 +19,43 @@ from ofjax_ops import pointwise
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
 
+    Seeds = Sequence[tuple[Edge, Tensor]]
 
-def accumulate_gradients(
-    seeds: Sequence[tuple[Edge, Tensor]], retain_graph: bool, create_graph: bool
-) -> None:
+
+def accumulate_gradients(seeds: Seeds, retain_graph: bool, create_graph: bool) -> None:
     """Add to the `grad` of every leaf, and every tensor that retains one, behind the seeds."""
-    nodes = _reachable(edge[0] for edge, _ in seeds)
+    nodes = reachable(edge[0] for edge, _ in seeds)
     targets = [(node, position) for node in nodes for position in node.receivers]
-    with GradMode(create_graph):
+    with GradMode(create_graph), _loss_scaling(seeds) as (seeds, unscaled):
         # Nothing is written before the whole walk has succeeded.
         found = _walk(nodes, seeds, targets, retain_graph)
         for (node, position), grad in found.items():
             tensor = node.receivers[position]()
             if tensor is not None and tensor._edge is not None:
-                _add_to_grad(tensor, grad)
+                _add_to_grad(tensor, unscaled(tensor, grad))
     context.after_backward = not create_graph
 
 
+@contextlib.contextmanager
+def _loss_scaling(seeds: Seeds) -> Iterator[tuple[Seeds, Callable[[Tensor, Tensor], Tensor]]]:
+    """The seeds times a Graph's loss scale, and what takes it out of a tensor's gradient."""
+    scale, capture = context.loss_scale, context.capture
+    if scale is None or capture is None:
+        yield seeds, lambda tensor, grad: grad
+    elif context.is_scaled:
+        # A Function's backward has started a pass of its own. Its seeds are scaled already, and it
+        # will hand on the gradients of the leaves that it made.
+        yield seeds, lambda tensor, grad: grad if tensor._storage in capture.born else grad / scale
+    else:
+        context.is_scaled = True
+        try:
+            yield [(edge, seed * scale) for edge, seed in seeds], lambda tensor, grad: grad / scale
+        finally:
+            context.is_scaled = False
+
+
 def compute_gradients(
-    seeds: Sequence[tuple[Edge, Tensor]],
+    seeds: Seeds,
     targets: Sequence[Edge],
     retain_graph: bool,
     create_graph: bool,
@@ -45,7 +63,7 @@ def compute_gradients(
     """The gradient at each target, visiting only the nodes that lead to one."""
     ends = {node for node, _ in targets}
     useful = set(ends)
-    nodes = _reachable(edge[0] for edge, _ in seeds)
+    nodes = reachable(edge[0] for edge, _ in seeds)
     for node in reversed(nodes):
         if any(edge and edge[0] in useful for edge in node.edges):
             useful.add(node)
@@ -56,20 +74,9 @@ def compute_gradients(
         return [clone(found[target]) if target in found else None for target in targets]
 
 
-def _reachable(roots: Iterable[Node]) -> list[Node]:
-    seen = set(roots)
-    stack = list(seen)
-    while stack:
-        for edge in stack.pop().edges:
-            if edge is not None and edge[0] not in seen:
-                seen.add(edge[0])
-                stack.append(edge[0])
-    return sorted(seen, key=attrgetter("serial"), reverse=True)
-
-
 def _walk(
     nodes: list[Node],
-    seeds: Sequence[tuple[Edge, Tensor]],
+    seeds: Seeds,
     targets: Sequence[Edge],
     retain_graph: bool,
     ends: Container[Node] = (),

@@ -8,9 +8,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from ofjax.core.promotion import Kind, choose_dtypes, is_inexact
+from ofjax.core.promotion import Kind, choose_dtypes, is_inexact, under_autocast
 from ofjax.engine.value import Order, rearrange
 from ofjax_ops.declaration import Cast, Family, Op
 from ofjax_ops.pointwise import convert
@@ -19,9 +20,19 @@ Static = tuple[tuple[str, Any], ...]
 
 
 class Call:
-    """Takes the operands that are not None, and returns a tuple of arrays."""
+    """Takes the operands that are not None, and returns a tuple of arrays.
 
-    def __init__(self, op: Op, static: Static, kinds: tuple[Kind | None, ...]) -> None:
+    `half` is autocast's dtype, if that is on.
+    """
+
+    def __init__(
+        self, op: Op, static: Static, kinds: tuple[Kind | None, ...], half: np.dtype | None
+    ) -> None:
+        if half is not None:
+            kinds = tuple(
+                k if i in op.uncast else k and under_autocast(op, k, half)
+                for i, k in enumerate(kinds)
+            )
         self.op, self._static, self._kinds = op, dict(static), kinds
         if not op.complex and any(kind and kind.dtype.kind == "c" for kind in kinds):
             raise RuntimeError(f"{op.name} takes no complex numbers. Use .real() or .abs().")
@@ -31,7 +42,8 @@ class Call:
     def __call__(self, *arrays: Array) -> tuple[Array, ...]:
         remaining = iter(arrays)
         operands = [
-            self._cast(i, next(remaining)) if k else None for i, k in enumerate(self._kinds)
+            self._cast(i, next(remaining).astype(k.dtype)) if k else None
+            for i, k in enumerate(self._kinds)
         ]
         results = self.op.function(*operands, **self._static)
         results = results if isinstance(results, tuple) else (results,)

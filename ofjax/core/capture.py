@@ -99,8 +99,8 @@ class Capture:
     ) -> tuple[list[Value], list[Value]]:
         """Call the function on placeholders. Returns them, and its results."""
         inputs = [self.recording.placeholder(spec) for spec in specs]
-        outer = context.queue, context.capture
-        context.queue, context.capture = self.recording, self
+        outer = context.queue, context.capture, context.region
+        context.queue, context.capture, context.region = self.recording, self, None
         try:
             outputs = [value_of(result) for result in function(*map(wrap, inputs))]
             ends = [
@@ -111,7 +111,7 @@ class Capture:
             self.recording.sealed = True
             raise
         finally:
-            context.queue, context.capture = outer
+            context.queue, context.capture, context.region = outer
             while self._shadowed:
                 (_, attribute), original = self._shadowed.popitem()
                 setattr(original[0], attribute, original[1])

@@ -7,9 +7,7 @@ depends on it is guarded, and the error is raised when the queue runs.
 from __future__ import annotations
 
 import copy
-import sys
 from collections.abc import Callable, Sequence
-from types import FrameType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +17,7 @@ from ofjax.core.dispatch import dispatch, is_at_hand, run, value_of
 from ofjax.core.tensor_base import TensorBase
 from ofjax.engine.pending_check import PendingCheck
 from ofjax.engine.queue import LOCK
+from ofjax.engine.user_line import users_line
 from ofjax.engine.value import Value, Zeros
 from ofjax_ops import checks
 
@@ -40,7 +39,7 @@ def checked(
         if not (good := valid(array, *parameters)).all():
             raise complaint(int(array[~good].flat[0]))
         return value
-    where = _users_line()
+    where = users_line()
 
     def complain_later(culprit: int) -> Exception:
         error = complaint(culprit)
@@ -104,10 +103,3 @@ def guarded(new: Value, old: Value) -> Value:
     if not is_suspect(old) or old.slot in check.restored:
         check.restored.add(result.slot)
     return result
-
-
-def _users_line() -> str:
-    frame: FrameType = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("ofjax."):
-        frame = frame.f_back
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

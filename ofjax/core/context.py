@@ -5,14 +5,18 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ofjax.engine.executors import Executor
 from ofjax.engine.pending_check import PendingCheck
 from ofjax.engine.queue import Queue
 from ofjax.engine.value import CPU
 
 if TYPE_CHECKING:
+    from ofjax._tensor import Tensor
     from ofjax.core.capture import Capture
     from ofjax.core.packing import Hooks
+    from ofjax.core.recomputation import Region
 
 
 class Context(threading.local):
@@ -21,6 +25,10 @@ class Context(threading.local):
     Attributes:
         queue: The open queue, or the last one if it has been flushed.
         executor: How new queues want to be run, if they have a wish.
+        autocast: The half precision of each kind of device for which autocast is on.
+        loss_scale: What `backward` scales by on its way, in a Graph with a scaler.
+        is_scaled: Whether a backward pass with that scale is under way.
+        region: The region that is logging ops to compute them again, if any.
         packing: The user's hooks for what the tape saves, if any.
         capture: The function being recorded for a Graph, if any.
         after_backward: Whether a backward pass has ended since the last cut.
@@ -32,6 +40,10 @@ class Context(threading.local):
         self.grad_enabled = True
         self.queue = Queue(CPU)
         self.executor: Executor | None = None
+        self.autocast: tuple[tuple[str, np.dtype], ...] = ()
+        self.loss_scale: Tensor | None = None
+        self.is_scaled = False
+        self.region: Region | None = None
         self.packing: Hooks | None = None
         self.capture: Capture | None = None
         self.after_backward = False

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ofjax.core.call import pointwise_pullback, pullback, substitute
 from ofjax.core.context import context
 from ofjax.core.dispatch import apply, dispatch, value_of
-from ofjax.core.packing import Packed
 from ofjax.core.recorder import cut_if_due, record
 from ofjax.core.size import expands_to
 from ofjax.core.tape import CustomNode, Node, OpNode, ViewNode, released_error
@@ -34,19 +33,13 @@ def pull_back(node: Node, grads: list[Tensor | None]) -> Sequence[Tensor | None]
     return [dispatch(views.take_backward, grads[0], *starts, steps=steps, shape=node.shape)]
 
 
-def unpacked(item: Any) -> Any:
-    """The saved operand that `packed` was given."""
-    return value_of(item.unpack()) if isinstance(item, Packed) else item
-
-
 def _of_op(node: OpNode, grads: list[Tensor | None]) -> list[Tensor]:
     if node.saved is None:
         raise released_error(node)
-    plan, (operands, residuals) = node.plan, node.saved
+    plan, saved = node.plan, node.saved
+    operands, residuals = saved if type(saved) is tuple else saved.restore(grads)  # type: ignore[union-attr]
     is_pointwise = plan.call.op.family is Family.POINTWISE
-    if residuals is None:
-        operands = list(map(unpacked, operands))
-    elif not (is_pointwise or context.grad_enabled):
+    if not (is_pointwise or residuals is None or context.grad_enabled):
         values = [None if grad is None else value_of(grad) for grad in grads]
         kernel = plan.backward_kernel(tuple([value.spec if value else None for value in values]))
         cut_if_due(is_forward=False)

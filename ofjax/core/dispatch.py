@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ofjax.core.context import context
-from ofjax.core.packing import packed
 from ofjax.core.plan import plan_for
 from ofjax.core.recorder import before_read, cut_if_due, host_value, record
 from ofjax.core.tape import Edge, OpNode
@@ -59,7 +58,8 @@ def apply(
         values.append(value)
         specs.append(value.spec if isinstance(value, Value) else SCALAR_SPECS[type(value)])
 
-    plan = plan_for(op, tuple(static.items()), tuple(specs), tuple(edges), place)
+    autocast = context.autocast if op.precision else ()
+    plan = plan_for(op, tuple(static.items()), tuple(specs), tuple(edges), place, autocast)
     is_taped = bool(edges and plan.differentiable)
     cut_if_due(is_taped)
     outputs = record(plan.kernel, values)
@@ -67,7 +67,7 @@ def apply(
     if is_taped:
         node = OpNode(plan, list(edges.values()), values, outputs)
         if context.packing is not None:
-            node.saved = list(map(packed, values)), None
+            node.saved = context.packing.packed(values)
         for position in plan.differentiable:
             results[position]._edge = node, position
     return results

@@ -4,19 +4,29 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from ofjax.core.context import context
+from ofjax.core.dispatch import value_of
 from ofjax.core.grad_mode import GradMode
+from ofjax.core.tape import Saved
 from ofjax.core.tensor_base import TensorBase, wrap
 from ofjax.engine.value import Value
 
-Hooks = tuple[Callable[[Any], Any], Callable[[Any], Any]]
+
+class Hooks(NamedTuple):
+    """A function that packs a tensor, and one that unpacks it."""
+
+    pack: Callable[[Any], Any]
+    unpack: Callable[[Any], Any]
+
+    def packed(self, operands: list) -> Packed:
+        return Packed(operands, self)
 
 
 @contextlib.contextmanager
 def packing_with(hooks: Hooks | None) -> Iterator[None]:
-    """Choose the pack and unpack hooks for the block."""
+    """Choose the hooks for the block."""
     outer, context.packing = context.packing, hooks
     try:
         yield
@@ -25,27 +35,25 @@ def packing_with(hooks: Hooks | None) -> Iterator[None]:
 
 
 class Packed:
-    """What the pack hook made of a value."""
+    """Operands, with each value in the form that the pack hook gave it."""
 
-    def __init__(self, value: Value, hooks: Hooks) -> None:
-        pack, self._unpack = hooks
-        self._spec = value.spec.logical()
+    def __init__(self, operands: list, hooks: Hooks) -> None:
+        self._unpack, self._items = hooks.unpack, list(operands)
+        values = {i: v for i, v in enumerate(operands) if isinstance(v, Value) and v.spec.place}
+        self._specs = {position: value.spec.logical() for position, value in values.items()}
         with packing_with(None), GradMode(False):
-            self._contents = pack(wrap(value))
+            for position, value in values.items():
+                self._items[position] = hooks.pack(wrap(value))
 
-    def unpack(self) -> TensorBase:
-        with packing_with(None), GradMode(False):
-            tensor = self._unpack(self._contents)
-        if not isinstance(tensor, TensorBase) or tensor._spec is not self._spec:
-            raise RuntimeError(
-                f"the unpack hook must give back a {self._spec} tensor on {self._spec.place}, "
-                f"but gave {getattr(tensor, '_spec', tensor)!r:.80}"
-            )
-        return tensor
-
-
-def packed(item: Any) -> Any:
-    """What to keep for a saved operand: itself, unless it is a value and there are hooks."""
-    hooks = context.packing
-    is_tensor = isinstance(item, Value) and item.spec.place is not None
-    return Packed(item, hooks) if hooks is not None and is_tensor else item
+    def restore(self, grads: list | None = None) -> Saved:
+        operands = list(self._items)
+        for position, spec in self._specs.items():
+            with packing_with(None), GradMode(False):
+                tensor = self._unpack(operands[position])
+            if not isinstance(tensor, TensorBase) or tensor._spec is not spec:
+                raise RuntimeError(
+                    f"the unpack hook must give back a {spec} tensor on {spec.place}, "
+                    f"but gave {getattr(tensor, '_spec', tensor)!r:.80}"
+                )
+            operands[position] = value_of(tensor)
+        return operands, None

@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ofjax.core import size
@@ -43,14 +44,17 @@ class Plan:
         specs: tuple[Spec | None, ...],
         wanted: tuple[int, ...],
         place: Place | None,
+        autocast: tuple[tuple[str, np.dtype], ...] = (),
     ) -> None:
-        self.call = call_for(op, static, tuple(spec and kind_of(spec) for spec in specs))
         self.wanted = wanted
         self.residuals: list[int] = []
         self._inputs = inputs = [spec for spec in specs if spec is not None]
         self._backward_kernels: dict[tuple[Spec | None, ...], Kernel] = {}
         self._result_count: int | None = None
         place = place or _common_place(op, inputs)
+        kinds = tuple(spec and kind_of(spec) for spec in specs)
+        half = dict(autocast).get(place.kind)
+        self.call = call_for(op, static, kinds, half)
         try:
             if op.family is Family.POINTWISE:
                 shape = size.broadcast(*[spec.shape for spec in inputs])

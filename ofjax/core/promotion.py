@@ -8,7 +8,7 @@ import numpy as np
 
 from ofjax.core.dtype import of_numpy
 from ofjax.engine.value import Spec
-from ofjax_ops.declaration import Cast, Op
+from ofjax_ops.declaration import Cast, Op, Precision
 
 _FLOAT32 = np.dtype(np.float32)
 _COMPLEX64 = np.dtype(np.complex64)
@@ -38,6 +38,13 @@ def category(dtype: np.dtype) -> int:
     if is_inexact(dtype):
         return _COMPLEX if dtype.kind == "c" else _FLOATING
     return int(dtype.kind != "b")
+
+
+def under_autocast(op: Op, kind: Kind, half: np.dtype) -> Kind:
+    """What an operand is converted to first, by an op that has a `precision`."""
+    if category(kind.dtype) != _FLOATING or kind.dtype.itemsize > _FLOAT32.itemsize:
+        return kind
+    return Kind(half if op.precision is Precision.HALF else _FLOAT32, kind.tier)
 
 
 def promote(kinds: list[Kind]) -> np.dtype:

@@ -24,7 +24,10 @@ def record(kernel: Kernel, operands: Sequence[Value | Number]) -> list[Value]:
         if not queue.accepts(kernel):
             queue.flush()
             queue = context.queue = Queue(kernel.place, context.executor)
-        return queue.record(kernel, operands)
+        results = queue.record(kernel, operands)
+    if context.region is not None:
+        context.region.log(kernel, operands, results)
+    return results
 
 
 def host_value(array: np.ndarray, place: Place = CPU) -> Value:

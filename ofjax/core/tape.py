@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+from typing import TYPE_CHECKING, Protocol
 
 from ofjax.core.plan import Plan
 from ofjax.core.view import View
@@ -52,10 +53,20 @@ class Node:
 Edge = tuple[Node, int]
 
 
+# An op's operands, and its residuals unless they are to be worked out from those.
+Saved = tuple[list, list | None]
+
+
+class Restorable(Protocol):
+    """Stands for what an op saved, until its gradients come. It may replace those."""
+
+    def restore(self, grads: list[Tensor | None]) -> Saved: ...
+
+
 class OpNode(Node):
     """A dispatched op, with an edge for each operand that its plan wants a gradient for.
 
-    `saved` is its operands and its residuals, until it is released. Packed operands have none.
+    `saved` is its operands and its residuals, or what can restore them, until it is released.
     """
 
     __slots__ = ("plan", "saved")
@@ -70,7 +81,7 @@ class OpNode(Node):
         super().__init__(edges, plan.results)
         self.plan = plan
         residuals = list(map([*operands, *outputs].__getitem__, plan.residuals))
-        self.saved: tuple[list, list | None] | None = operands, residuals
+        self.saved: Saved | Restorable | None = operands, residuals
 
     def name(self) -> str:
         return f"{self.plan.kernel.name}_backward"
@@ -101,6 +112,18 @@ class CustomNode(Node):
     def backward(self, grads: list[Tensor | None]) -> Sequence[Tensor | None]:
         """The gradient for each edge, given that of each output."""
         raise NotImplementedError
+
+
+def reachable(roots: Iterable[Node], since: int = 0) -> list[Node]:
+    """The nodes that the roots lead to, newest first, and none with a serial below `since`."""
+    seen = {root for root in roots if root.serial >= since}
+    stack = list(seen)
+    while stack:
+        for edge in stack.pop().edges:
+            if edge is not None and edge[0] not in seen and edge[0].serial >= since:
+                seen.add(edge[0])
+                stack.append(edge[0])
+    return sorted(seen, key=attrgetter("serial"), reverse=True)
 
 
 def released_error(node: Node) -> RuntimeError:

@@ -18,7 +18,7 @@ from ofjax.engine import runtime
 from ofjax.engine.counters import counters
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.lru import LruCache
-from ofjax.engine.program import Entry, Program, needed_for
+from ofjax.engine.program import Entry, MemoryUsage, Program, needed_for
 from ofjax.engine.value import CPU, Place
 
 Executor = Literal["numpy", "op_by_op", "fused"]
@@ -54,7 +54,7 @@ class Job:
         replaced: For an output that was written over an input, that input.
         signature: The kernels and their wiring, which say what the entries compute.
         started: Whether some entries have run, so that the signature no longer holds.
-        fused: Whether it ran as one program.
+        memory: What it needed, if it ran as one program.
     """
 
     entries: Sequence[Entry]
@@ -66,7 +66,7 @@ class Job:
     signature: tuple[int, ...]
     place: Place
     started: bool = False
-    fused: bool = False
+    memory: MemoryUsage | None = None
 
     def key(self) -> tuple:
         """What two jobs must share to be run by one program."""
@@ -108,7 +108,7 @@ def _run_fused(job: Job, forced: bool) -> bool:
         program = Program(entries, job.outputs, job.dead, job.replaced)
         _fused_programs.put(key, program)
     program.launch(job.slots)
-    job.entries, job.started, job.fused = (), True, True
+    job.entries, job.started, job.memory = (), True, program.memory
     counters.fused_ops += program.ops
     return True
 

@@ -193,6 +193,7 @@ VIEWS: dict[str, Callable] = {
     "copy": lambda x: x,
     "dynamic_slice": numpy_indexing.dynamic_slice,
     "iota": _iota,
+    "optimization_barrier": lambda *arrays: list(arrays),
     "reshape": _reshape,
     "rev": lambda x, *, dimensions: np.flip(x, dimensions),
     "slice": _slice,

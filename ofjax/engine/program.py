@@ -20,10 +20,31 @@ _COMPILER_OPTIONS: dict[str, Any] = {
     "xla_allow_excess_precision": False,
     # Without this analysis, XLA copies most donated optimizer state before it updates it.
     "xla_cpu_copy_insertion_use_region_analysis": True,
-    # That analysis does not see into a loop that this pass has outlined, and so lets a donated
-    # input be overwritten before the loop has read it.
-    "xla_disable_hlo_passes": "small-while-loop-hoisting",
+    # That analysis does not see into a loop that the first pass has outlined, and so lets a donated
+    # input be overwritten before the loop has read it. The second pass undoes a recomputation.
+    "xla_disable_hlo_passes": "small-while-loop-hoisting,cse_barrier_expander",
 }
+
+
+class MemoryUsage(NamedTuple):
+    """The bytes that a compiled program needs while it runs.
+
+    Attributes:
+        arguments: Its inputs, with the parameters and any optimizer state.
+        outputs: Its results, with the new parameters and state.
+        aliased: The results that are written over arguments, and so take no more memory.
+        temporaries: Everything in between, such as activations and gradients.
+    """
+
+    arguments: int
+    outputs: int
+    aliased: int
+    temporaries: int
+
+    @property
+    def total(self) -> int:
+        """All that is needed at once."""
+        return self.arguments + self.outputs - self.aliased + self.temporaries
 
 
 class Entry(NamedTuple):
@@ -97,6 +118,16 @@ class Program:
         layouts = [_layout(inputs[slot]) for slot in arrays]
         layouts += [((len(members),), dtype) for dtype, members in packs.items()]
         self._executable = _compile(run, layouts, range(len(donors)), last.place)
+        sizes = self._executable.memory_analysis()
+        self.memory = MemoryUsage(
+            sizes.argument_size_in_bytes,
+            sizes.output_size_in_bytes,
+            sizes.alias_size_in_bytes,
+            sizes.temp_size_in_bytes,
+        )
+        if last.place == CPU and donors:
+            # A launch that cannot get its memory has used up its donated inputs, so ask first.
+            np.empty(self.memory.temporaries + self.memory.outputs, np.uint8)
         self._arrays, self._packs, self._returned = arrays, packs, returned
         self._donated = len(donors)
         self.ops = len(entries)
@@ -143,9 +174,4 @@ def _compile(function: Any, layouts: list[tuple], donated: range, place: Place) 
     lowered = jitted.lower(*arguments)
     counters.compiles += 1
     with disk_cache.repairing(function.__name__):
-        executable = lowered.compile(_COMPILER_OPTIONS)
-    if place == CPU and donated:
-        # A launch that cannot get its memory has used up its donated inputs already, so ask first.
-        needs: Any = executable.memory_analysis()
-        np.empty(needs.temp_size_in_bytes + needs.output_size_in_bytes, np.uint8)
-    return executable
+        return lowered.compile(_COMPILER_OPTIONS)

@@ -17,7 +17,7 @@ from ofjax.engine import executors, runtime
 from ofjax.engine.executors import Executor, Job
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.pending_check import PendingCheck
-from ofjax.engine.program import Entry
+from ofjax.engine.program import Entry, MemoryUsage
 from ofjax.engine.signals import HeldSignals
 from ofjax.engine.value import CPU, Number, Place, Value, compact
 
@@ -46,6 +46,7 @@ class Queue:
         self.inputs: dict[Value, int] = {}
         self.check: PendingCheck | None = None
         self.sealed = False
+        self.memory: MemoryUsage | None = None
         self._results: list[weakref.ref[Value]] = []
         self._signature: list[int] = []
         self._replaced: dict[int, int] = {}
@@ -135,7 +136,8 @@ class Queue:
             with HeldSignals():
                 job = self._job = self._job or self._seal()
                 executors.run(job, _forced_executor or self.executor)
-                if job.fused:
+                self.memory = job.memory
+                if job.memory is not None:
                     self._move_inputs_to_xla()
                 self._publish(job)
 

@@ -8,6 +8,7 @@ import numpy as np
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.program import needed_for, replay
 from ofjax.engine.queue import Queue
+from ofjax.engine.user_line import users_line
 from ofjax.engine.value import CPU, Number, Spec, Value, rearrange
 
 
@@ -42,22 +43,32 @@ class Recording(Queue):
                 "Return it from build to use it."
             )
         raise RuntimeError(
-            "a tensor's values cannot be read inside an nn.Graph's build, which is recorded once "
-            "and replayed: that rules out item(), numpy(), `if tensor` and indexing by a mask. "
-            "Use flow.where, or return the tensor and read it after the call."
+            f"{users_line()}: a tensor's values cannot be read inside an nn.Graph's build, which "
+            "is recorded once and replayed. That rules out item(), numpy(), `if tensor` and "
+            "indexing by a mask. Use flow.where, or return the tensor and read it after the call."
         )
 
+    def read_from_before(
+        self, start: int, results: Sequence[Value], unless: Sequence[Value]
+    ) -> list[Value]:
+        """The placeholders and earlier results that the entries from `start` on need for these."""
+        later = needed_for(map(self.slot_of, results), self.entries[start:])
+        specs = {s: spec for entry in later for s, spec in zip(entry.sources, entry.kernel.inputs)}
+        excluded = {value.slot for value in unless}.union(*[entry.targets for entry in later])
+        wanted = [slot for slot in specs if self.slots[slot] is None and slot not in excluded]
+        return [Value(specs[slot], None, self, slot) for slot in wanted]
+
     def as_function(
-        self, parameters: Sequence[Value], results: Sequence[Value]
+        self, parameters: Sequence[Value], results: Sequence[Value], start: int = 0
     ) -> tuple[Callable[..., list], list[Value]]:
         """Seal the recording. Return a pure function, and the constants that it takes last.
 
-        The function takes and returns arrays in logical order.
+        The function takes and returns arrays in logical order. It begins at the entry `start`.
         """
         outputs = [(self.slot_of(value), value.spec.order) for value in results]
-        entries = needed_for([slot for slot, _ in outputs], self.entries)
-        arguments = [(value.slot, None) for value in parameters]
-        arguments += [(slot, value.spec.order) for value, slot in self.inputs.items()]  # type: ignore[misc]
+        entries = needed_for([slot for slot, _ in outputs], self.entries[start:])
+        arguments = [(value.slot, value.spec.order) for value in parameters]
+        arguments += [(slot, value.spec.order) for value, slot in self.inputs.items()]
         scalars = {slot: item for slot, item in enumerate(self.slots) if isinstance(item, Number)}
         self.sealed = True
 

@@ -1,19 +1,27 @@
-"""Tensors to and from other libraries, by DLPack. On the CPU they share memory."""
+"""Tensors to and from other libraries."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 
 from ofjax.core import dtype as dtypes
+from ofjax.core.dispatch import value_of
+from ofjax.core.recorder import before_read
 from ofjax.core.tensor_base import (
     require_tensors,
+    wrap,
 )
-from ofjax.functions.creation import from_numpy
+from ofjax.engine import runtime
+from ofjax.engine.value import Place, Spec, Value, rearrange
+from ofjax.functions.creation import from_numpy, tensor
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
+
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
 
 
 class _Exporter:
@@ -26,19 +34,57 @@ class _Exporter:
         return self._capsule
 
 
+def from_jax(array: Any) -> Tensor:
+    """A tensor with a copy of a JAX array's elements, on its device."""
+    if isinstance(array, jax.core.Tracer):
+        raise TypeError("a tensor cannot hold a tracer: under JAX's transforms, use interop.pure")
+    if (
+        not isinstance(array, jax.Array)
+        or len(array.devices()) > 1
+        or array.device.platform == "cpu"
+    ):
+        return tensor(np.asarray(array))
+    place = Place("cuda", jax.local_devices(backend="gpu").index(array.device))
+    with jax.ensure_compile_time_eval():
+        return wrap(
+            Value(Spec(array.shape, dtypes.of_numpy(array.dtype).numpy, place), array.copy())
+        )
+
+
+def to_jax(tensor: Tensor) -> jax.Array:
+    """A JAX array with a copy of the tensor's elements, so that no later step can invalidate it.
+
+    >>> flow.interop.to_jax(flow.ones(2))
+    Array([1., 1.], dtype=float32)
+    """
+    require_tensors(tensor)
+    before_read()
+    with jax.ensure_compile_time_eval():
+        value = value_of(tensor)
+        array = rearrange(value.computed(), value.spec.order, None).copy()
+        return jax.device_put(array, runtime.jax_device(tensor._place))
+
+
 def from_dlpack(obj: Any) -> Tensor:
-    """A tensor on the memory of another library's CPU array, or of a DLPack capsule."""
-    return from_numpy(np.from_dlpack(obj if hasattr(obj, "__dlpack__") else _Exporter(obj)))
+    """A tensor from another library's array, or from the DLPack capsule of one on the CPU.
+
+    They share memory if that is the CPU's, and may be written to.
+    """
+    if isinstance(obj, jax.Array):
+        return from_jax(obj)
+    if hasattr(obj, "__dlpack_device__") and obj.__dlpack_device__()[0] == _DLPACK_CUDA:
+        return from_jax(jax.dlpack.from_dlpack(obj))
+    array = np.from_dlpack(obj if hasattr(obj, "__dlpack__") else _Exporter(obj))
+    return from_numpy(array) if array.flags.writeable else tensor(array)
 
 
 def to_dlpack(tensor: Tensor, **options: Any) -> Any:
-    """A DLPack capsule on the memory of a CPU tensor."""
+    """A DLPack capsule: on the tensor's memory, or for bfloat16 and on a GPU, on a copy."""
     require_tensors(tensor)
-    if tensor.is_cuda or tensor.dtype is dtypes.bfloat16:
-        raise BufferError(f"a {tensor.dtype} tensor on {tensor.device} cannot share its memory")
-    return tensor.numpy().__dlpack__(**options)
+    is_copied = tensor.is_cuda or tensor.dtype is dtypes.bfloat16
+    return (to_jax(tensor) if is_copied else tensor.numpy()).__dlpack__(**options)
 
 
 def dlpack_device(tensor: Tensor) -> tuple[int, int]:
     """DLPack's code for the kind of device, and the device's number."""
-    return 2 if tensor.is_cuda else 1, tensor._place.number
+    return _DLPACK_CUDA if tensor.is_cuda else _DLPACK_CPU, tensor._place.number

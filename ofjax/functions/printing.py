@@ -10,6 +10,8 @@ import numpy as np
 
 from ofjax.core.context import context
 from ofjax.core.dispatch import read
+from ofjax.core.nesting import leaves
+from ofjax.core.tensor_base import TensorBase
 from ofjax.engine.value import CPU
 
 if TYPE_CHECKING:
@@ -137,3 +139,15 @@ def represent(tensor: Tensor) -> str:
         else:
             text, column = f"{text}, {suffix}", column + len(suffix) + 2
     return text + ")"
+
+
+def summary(tensor: Tensor) -> str:
+    """The tensor as text, with its shape in the place of its elements."""
+    device = f"device='{tensor.device}', " if tensor._place != CPU else ""
+    flag = ", requires_grad=True" if tensor.requires_grad else ""
+    return f"{_PREFIX}..., {device}size={tensor._shape}, dtype={tensor.dtype}{flag})"
+
+
+def summaries(nest: Any) -> list[str]:
+    """The `summary` of each tensor in nested tuples, lists and dicts."""
+    return [summary(leaf) for _, leaf in leaves(nest) if isinstance(leaf, TensorBase.tensor_class)]

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ofjax_ops.declaration import Cast, Family, op, pointwise
+from ofjax_ops.declaration import Cast, Family, Precision, op, pointwise
 from ofjax_ops.pointwise import magnitude
 
 # The constants with which `selu` keeps a mean of 0 and a variance of 1.
@@ -153,7 +153,7 @@ def glu(x: Array, *, axis: int) -> Array:
     return value * lax.logistic(gate)
 
 
-@op(Family.ALONG_AXES, Cast.FLOAT)
+@op(Family.ALONG_AXES, Cast.FLOAT, precision=Precision.FULL)
 def softmax(x: Array, *, axis: int) -> Array:
     """Exponentials that sum to one along an axis."""
     return _softmax(jnp.atleast_1d(x), axis).reshape(x.shape)
@@ -177,13 +177,13 @@ def _softmax_backward(axis: int, y: Array, grad: Array) -> tuple[Array]:
 _softmax.defvjp(_softmax_forward, _softmax_backward)
 
 
-@op(Family.ALONG_AXES, Cast.FLOAT)
+@op(Family.ALONG_AXES, Cast.FLOAT, precision=Precision.FULL)
 def log_softmax(x: Array, *, axis: int) -> Array:
     """The logarithm of `softmax`, without underflow."""
     return jax.nn.log_softmax(jnp.atleast_1d(x), axis).reshape(x.shape)
 
 
-@op(Family.ALONG_AXES, Cast.FLOAT, uncast=(1,))
+@op(Family.ALONG_AXES, Cast.FLOAT, uncast=(1,), precision=Precision.FULL)
 def gumbel_softmax(x: Array, uniform: Array, tau: Array, *, axis: int, hard: bool) -> Array:
     """The softmax of logits plus Gumbel noise, which is made from draws in `[0, 1)`."""
     noise = -jnp.log(-jnp.log(jnp.maximum(uniform, jnp.finfo(uniform.dtype).tiny)))

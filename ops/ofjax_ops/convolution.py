@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.declaration import Cast, Family, Precision, op
 from ofjax_ops.windows import Window, taps, unfold
 
 Windows = tuple[Window, ...]
 
 
-@op(Family.SPATIAL, Cast.MATCH)
+@op(Family.SPATIAL, Cast.MATCH, precision=Precision.HALF)
 def convolution(
     x: Array, weight: Array, bias: Array | None, *, windows: Windows, groups: int
 ) -> Array:
@@ -31,7 +31,7 @@ def convolution(
     return y if bias is None else y + bias
 
 
-@op(Family.SPATIAL, Cast.MATCH)
+@op(Family.SPATIAL, Cast.MATCH, precision=Precision.HALF)
 def transposed_convolution(
     x: Array, weight: Array, bias: Array | None, *, windows: Windows, groups: int
 ) -> Array:

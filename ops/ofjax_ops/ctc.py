@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ofjax_ops.declaration import Cast, op
+from ofjax_ops.declaration import Cast, Precision, op
 from ofjax_ops.loss import reduce_losses
 
 
@@ -19,7 +19,7 @@ def target_rows(targets: Array, lengths: Array, blank: Array, *, width: int) -> 
     return jnp.where(is_label, targets[:, :width], blank)
 
 
-@op(cast=Cast.FLOAT, uncast=(1, 2, 3, 4))
+@op(cast=Cast.FLOAT, uncast=(1, 2, 3, 4), precision=Precision.FULL)
 def ctc_loss(
     log_p: Array,
     rows: Array,

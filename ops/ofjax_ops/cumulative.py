@@ -3,23 +3,23 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.declaration import Cast, Family, Precision, op
 from ofjax_ops.reduction import accumulator
 
 
-@op(Family.ALONG_AXES, Cast.ARITHMETIC, complex=True)
+@op(Family.ALONG_AXES, Cast.ARITHMETIC, complex=True, precision=Precision.FULL)
 def cumsum(x: Array, *, axis: int) -> Array:
     """Running sums. Integers are added as int64."""
     return lax.cumsum(jnp.atleast_1d(x).astype(accumulator(x)), axis).reshape(x.shape)
 
 
-@op(Family.ALONG_AXES, Cast.ARITHMETIC, complex=True)
+@op(Family.ALONG_AXES, Cast.ARITHMETIC, complex=True, precision=Precision.FULL)
 def cumprod(x: Array, *, axis: int) -> Array:
     """Running products. Integers are multiplied as int64."""
     return lax.cumprod(jnp.atleast_1d(x).astype(accumulator(x)), axis).reshape(x.shape)
 
 
-@op(Family.ALONG_AXES, Cast.FLOAT)
+@op(Family.ALONG_AXES, Cast.FLOAT, precision=Precision.FULL)
 def logcumsumexp(x: Array, *, axis: int) -> Array:
     """`log(cumsum(exp(x)))`, without overflow."""
     return lax.associative_scan(jnp.logaddexp, jnp.atleast_1d(x), axis=axis).reshape(x.shape)

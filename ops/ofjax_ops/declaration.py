@@ -37,6 +37,14 @@ class Cast(Enum):
     """As ARITHMETIC, but integers become float32."""
 
 
+class Precision(Enum):
+    """What autocast does to an op's floating operands, unless they are float64."""
+
+    HALF = auto()
+    """The default for a MATMUL."""
+    FULL = auto()
+
+
 @dataclass(frozen=True, eq=False)
 class Op:
     """A pure function with its traits. Operands at the positions `uncast` escape the cast.
@@ -49,6 +57,7 @@ class Op:
     cast: Cast
     uncast: tuple[int, ...] = ()
     complex: bool = False
+    precision: Precision | None = None
 
     def __call__(self, *operands: Any, **static: Any) -> Any:
         return self.function(*operands, **static)
@@ -63,13 +72,18 @@ def op(
     cast: Cast = Cast.NONE,
     uncast: tuple[int, ...] = (),
     complex: bool = False,
+    precision: Precision | None = None,
 ) -> Callable[[Callable[..., Any]], Op]:
     """Declare a function as an op."""
-    return lambda function: Op(function, family, cast, uncast, complex)
+    precision = precision or (Precision.HALF if family is Family.MATMUL else None)
+    return lambda function: Op(function, family, cast, uncast, complex, precision)
 
 
 def pointwise(
-    cast: Cast, uncast: tuple[int, ...] = (), complex: bool = False
+    cast: Cast,
+    uncast: tuple[int, ...] = (),
+    complex: bool = False,
+    precision: Precision | None = None,
 ) -> Callable[[Callable[..., Any]], Op]:
     """Declare a pointwise op. Its function must not look at shapes."""
-    return op(Family.POINTWISE, cast, uncast, complex)
+    return op(Family.POINTWISE, cast, uncast, complex, precision)

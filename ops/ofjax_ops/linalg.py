@@ -5,7 +5,7 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
-from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.declaration import Cast, Family, Precision, op
 
 
 @op(Family.MATMUL, Cast.MATCH, complex=True)
@@ -41,7 +41,7 @@ def cross(a: Array, b: Array, *, axis: int) -> Array:
     return jnp.cross(a, b, axis=axis)
 
 
-@op(Family.MATMUL, Cast.FLOAT)
+@op(Family.MATMUL, Cast.FLOAT, precision=Precision.FULL)
 def euclidean_distances(a: Array, b: Array) -> Array:
     """From each row of `a` to each row of `b`, by a matrix product. The slope at 0 is 0."""
     squares = (a * a).sum(-1)[..., None] + (b * b).sum(-1)[..., None, :] - 2 * (a @ b.mT)

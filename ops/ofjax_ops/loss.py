@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.declaration import Cast, Family, Precision, op
 from ofjax_ops.pointwise import clamp, magnitude
 
-elementwise_loss = op(cast=Cast.FLOAT)
+elementwise_loss = op(cast=Cast.FLOAT, precision=Precision.FULL)
 
 
 def reduce_losses(losses: Array, reduction: str, total_weight: Array | None = None) -> Array:
@@ -27,7 +27,7 @@ def _per_class(weight: Array | None, like: Array, axis: int) -> Array:
     return weight.reshape(-1, *(1,) * (like.ndim - axis - 1))
 
 
-@op(Family.ALONG_AXES, Cast.FLOAT, uncast=(1, 3))
+@op(Family.ALONG_AXES, Cast.FLOAT, uncast=(1, 3), precision=Precision.FULL)
 def class_loss(
     scores: Array,
     labels: Array,
@@ -56,7 +56,7 @@ def class_loss(
     return reduce_losses(jnp.where(counted, losses, 0), reduction, label_weights.sum())
 
 
-@op(Family.ALONG_AXES, Cast.FLOAT)
+@op(Family.ALONG_AXES, Cast.FLOAT, precision=Precision.FULL)
 def soft_cross_entropy(
     logits: Array,
     target: Array,

@@ -4,12 +4,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ofjax_ops.declaration import Cast, pointwise
+from ofjax_ops.declaration import Cast, Precision, pointwise
 
 _floating = pointwise(Cast.FLOAT)
 _arithmetic = pointwise(Cast.ARITHMETIC)
 _any_floating = pointwise(Cast.FLOAT, complex=True)
 _any_arithmetic = pointwise(Cast.ARITHMETIC, complex=True)
+# Their results can outgrow half precision.
+_growing = pointwise(Cast.ARITHMETIC, complex=True, precision=Precision.FULL)
+_growing_floating = pointwise(Cast.FLOAT, complex=True, precision=Precision.FULL)
 
 add = _any_arithmetic(jnp.add)
 mul = _any_arithmetic(jnp.multiply)
@@ -19,17 +22,17 @@ remainder = _arithmetic(jnp.remainder)
 maximum = _arithmetic(jnp.maximum)
 minimum = _arithmetic(jnp.minimum)
 div = _any_floating(jnp.divide)
-exp = _any_floating(lax.exp)
+exp = _growing_floating(lax.exp)
 exp2 = _floating(lax.exp2)
-expm1 = _any_floating(lax.expm1)
-log = _any_floating(lax.log)
-log1p = _any_floating(lax.log1p)
-log2 = _any_floating(jnp.log2)
-log10 = _any_floating(jnp.log10)
+expm1 = _growing_floating(lax.expm1)
+log = _growing_floating(lax.log)
+log1p = _growing_floating(lax.log1p)
+log2 = _growing_floating(jnp.log2)
+log10 = _growing_floating(jnp.log10)
 logaddexp = _floating(jnp.logaddexp)
 sqrt = _any_floating(lax.sqrt)
-rsqrt = _any_floating(lax.rsqrt)
-reciprocal = _any_floating(jnp.reciprocal)
+rsqrt = _growing_floating(lax.rsqrt)
+reciprocal = _growing_floating(jnp.reciprocal)
 tanh = _any_floating(lax.tanh)
 sigmoid = _any_floating(lax.logistic)
 floor = _arithmetic(jnp.floor)
@@ -104,7 +107,7 @@ def divide_rounding(x: Array, y: Array, *, to_zero: bool) -> Array:
     return jnp.where(y == 0, x / y, x // y) if _is_inexact(x) else x // y
 
 
-@_any_arithmetic
+@_growing
 def pow(base: Array, exponent: Array) -> Array:
     """`base ** exponent`. A negative power of an integer is truncated."""
     if _is_inexact(base):
@@ -114,7 +117,7 @@ def pow(base: Array, exponent: Array) -> Array:
     return jnp.where((exponent < 0) & (jnp.abs(base) != 1), 0, power)
 
 
-@_any_arithmetic
+@_growing
 def integer_pow(x: Array, *, exponent: int) -> Array:
     """A power by multiplication, many times faster than `pow`."""
     return x**exponent
@@ -182,3 +185,15 @@ def clamp(x: Array, low: Array | None, high: Array | None) -> Array:
 
 def _comparable(x: Array) -> jnp.dtype:
     return x.dtype if _is_inexact(x) else jnp.dtype(jnp.int64)
+
+
+@pointwise(Cast.NONE, precision=Precision.HALF)
+def in_half_precision(x: Array) -> Array:
+    """`x`, which autocast narrows."""
+    return x
+
+
+@pointwise(Cast.NONE, precision=Precision.FULL)
+def in_full_precision(x: Array) -> Array:
+    """`x`, which autocast widens."""
+    return x

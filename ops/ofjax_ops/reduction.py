@@ -6,15 +6,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.declaration import Cast, Family, Precision, op
 from ofjax_ops.pointwise import magnitude
 
 Axes = tuple[int, ...]
 
-_floating = op(Family.ALONG_AXES, Cast.FLOAT)
 _uncast = op(Family.ALONG_AXES)
-_any_floating = op(Family.ALONG_AXES, Cast.FLOAT, complex=True)
 _any_arithmetic = op(Family.ALONG_AXES, Cast.ARITHMETIC, complex=True)
+# Their results can outgrow half precision.
+_growing = op(Family.ALONG_AXES, Cast.ARITHMETIC, complex=True, precision=Precision.FULL)
+_growing_floating = op(Family.ALONG_AXES, Cast.FLOAT, complex=True, precision=Precision.FULL)
 _any_uncast = op(Family.ALONG_AXES, complex=True)
 
 
@@ -23,7 +24,7 @@ def accumulator(x: Array) -> jnp.dtype:
     return x.dtype if jnp.issubdtype(x.dtype, jnp.inexact) else jnp.dtype(jnp.int64)
 
 
-@_any_arithmetic
+@_growing
 def sum(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     """The sum. Integers are added as int64."""
     return x.sum(axes, accumulator(x), keepdims=keepdim)
@@ -36,19 +37,19 @@ def sum_to_shape(x: Array, *, shape: tuple[int, ...]) -> Array:
     return x.sum([axis for axis, size in enumerate(aligned) if size == 1]).reshape(shape)
 
 
-@_any_floating
+@_growing_floating
 def mean(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     """The arithmetic mean."""
     return x.sum(axes, keepdims=keepdim) / math.prod(x.shape[axis] for axis in axes)
 
 
-@_any_arithmetic
+@_growing
 def prod(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     """The product, which keeps an integer dtype."""
     return x.prod(axes, jnp.int64 if x.dtype == bool else x.dtype, keepdims=keepdim)
 
 
-@_any_floating
+@_growing_floating
 def var(x: Array, *, axes: Axes, keepdim: bool, correction: int) -> Array:
     """The variance, over `correction` fewer degrees of freedom than elements."""
     count = math.prod(x.shape[axis] for axis in axes)
@@ -56,7 +57,7 @@ def var(x: Array, *, axes: Axes, keepdim: bool, correction: int) -> Array:
     return _squared_size(centred).sum(axes, keepdims=keepdim) / max(count - correction, 0)
 
 
-@_any_floating
+@_growing_floating
 def std(x: Array, *, axes: Axes, keepdim: bool, correction: int) -> Array:
     """The square root of `var`."""
     return _root(var(x, axes=axes, keepdim=keepdim, correction=correction), 2)
@@ -73,7 +74,7 @@ def _root(x: Array, degree: float) -> Array:
     return jnp.where(x == 0, 0 if degree > 0 else jnp.inf, root)
 
 
-@_any_floating
+@_growing_floating
 def norm(x: Array, *, axes: Axes, keepdim: bool, p: float) -> Array:
     """The vector p-norm, with a gradient of 0 at 0."""
     if p == 2:
@@ -90,7 +91,7 @@ def norm(x: Array, *, axes: Axes, keepdim: bool, p: float) -> Array:
     return _root(_root(size, 1 / p).sum(axes, keepdims=keepdim), p)
 
 
-@_floating
+@op(Family.ALONG_AXES, Cast.FLOAT, precision=Precision.FULL)
 def logsumexp(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     """`log(sum(exp(x)))`, without overflow."""
     return jax.nn.logsumexp(x, axes, keepdims=keepdim)

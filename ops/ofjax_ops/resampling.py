@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from ofjax_ops.activation import hardtanh
-from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.declaration import Cast, Family, Precision, op
 from ofjax_ops.pointwise import magnitude
 
 _CUBIC_SHARPNESS = -0.75
@@ -66,7 +66,7 @@ def resize(
     return x
 
 
-@op(cast=Cast.FLOAT)
+@op(cast=Cast.FLOAT, precision=Precision.FULL)
 def affine_grid(theta: Array, *, sizes: tuple[int, ...], align_corners: bool) -> Array:
     """Each map `theta[n]`, applied to the coordinates in [-1, 1] of each element, x first."""
     grid = theta[:, :, -1].reshape(len(theta), *(1,) * len(sizes), len(sizes))
@@ -88,7 +88,7 @@ def _brought_inside(point: Array, length: int, padding: str, align_corners: bool
     return point if padding == "zeros" else hardtanh(point, 0, length - 1)
 
 
-@op(Family.SPATIAL, Cast.FLOAT)
+@op(Family.SPATIAL, Cast.FLOAT, precision=Precision.FULL)
 def grid_sample(x: Array, grid: Array, *, kernel: str, padding: str, align_corners: bool) -> Array:
     """`x` at each point of `(batch, *space, coordinates)`; these span [-1, 1], width first."""
     points = []

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.declaration import Cast, Family, Precision, op
 from ofjax_ops.loss import elementwise_loss, reduce_losses
 from ofjax_ops.reduction import norm
 
@@ -14,7 +14,7 @@ def _at_least(x: Array, floor: Array | float) -> Array:
     return jnp.where(x < floor, floor, x)
 
 
-@op(Family.ALONG_AXES, Cast.FLOAT)
+@op(Family.ALONG_AXES, Cast.FLOAT, precision=Precision.FULL)
 def cosine_similarity(x: Array, y: Array, eps: Array, *, axes: tuple[int, ...]) -> Array:
     """The inner product over the product of the norms, or over `eps` where that is larger."""
     x, y = jnp.broadcast_arrays(x, y)
@@ -22,7 +22,7 @@ def cosine_similarity(x: Array, y: Array, eps: Array, *, axes: tuple[int, ...]) 
     return (x * y).sum(axes) / _at_least(x_norm * y_norm, eps)
 
 
-@op(Family.ALONG_AXES, Cast.FLOAT)
+@op(Family.ALONG_AXES, Cast.FLOAT, precision=Precision.FULL)
 def pairwise_distance(x: Array, y: Array, eps: Array, *, p: float, keepdim: bool) -> Array:
     """The p-norm of `x - y + eps` along the last axis."""
     gap = x - y + eps
@@ -65,7 +65,7 @@ def hinge_embedding_loss(x: Array, sign: Array, margin: Array, *, reduction: str
     return reduce_losses(losses, reduction)
 
 
-@op(cast=Cast.FLOAT, uncast=(2,))
+@op(cast=Cast.FLOAT, uncast=(2,), precision=Precision.FULL)
 def cosine_embedding_loss(
     x: Array, y: Array, sign: Array, margin: Array, *, reduction: str
 ) -> Array:
@@ -82,7 +82,7 @@ def soft_margin_loss(x: Array, sign: Array, *, reduction: str) -> Array:
     return reduce_losses(jax.nn.softplus(-sign * x), reduction)
 
 
-@op(cast=Cast.FLOAT, uncast=(1,))
+@op(cast=Cast.FLOAT, uncast=(1,), precision=Precision.FULL)
 def combined_margin(cosines: Array, labels: Array, m1: Array, m2: Array, m3: Array) -> Array:
     """The matrix with `cos(m1 * angle + m2) - m3` in the place of each row's labelled cosine."""
     hit = labels[:, None] == jnp.arange(cosines.shape[1])

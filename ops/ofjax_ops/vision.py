@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.declaration import Cast, Family, Precision, op
 from ofjax_ops.resampling import sample
 from ofjax_ops.windows import Window
 
 
-@op(Family.SPATIAL, Cast.FLOAT)
+@op(Family.SPATIAL, Cast.FLOAT, precision=Precision.FULL)
 def deformable_convolution(
     x: Array,
     weight: Array,
@@ -76,7 +76,7 @@ def _bin_taps(
     return elements, jnp.concat([(below + 1 - points) * share, (points - below) * share], axis=-1)
 
 
-@op(Family.SPATIAL, Cast.FLOAT, uncast=(1,))
+@op(Family.SPATIAL, Cast.FLOAT, uncast=(1,), precision=Precision.FULL)
 def roi_align(
     x: Array,
     images: Array,

@@ -4,6 +4,7 @@ import math
 
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
+from ofjax.core.autocast import dtypes_agree
 from ofjax.core.dispatch import dispatch, dispatch_many
 from ofjax.core.generator import next_key
 from ofjax.core.size import Shape, broadcast, expands_to
@@ -43,7 +44,7 @@ def scaled_dot_product_attention(
         raise RuntimeError(
             f"attention: query {q} and key {k} need one width, and key and value {v} one length"
         )
-    if not query.is_floating_point() or not query.dtype is key.dtype is value.dtype:
+    if not query.is_floating_point() or not dtypes_agree(query, key, value):
         raise RuntimeError(
             f"attention needs one floating dtype, not {query.dtype}, {key.dtype} and {value.dtype}"
         )

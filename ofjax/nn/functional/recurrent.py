@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ofjax._tensor import Tensor
+from ofjax.core.autocast import dtypes_agree
 from ofjax.core.dispatch import dispatch_many
 from ofjax.core.size import Shape
 from ofjax.core.tensor_base import require_tensors
@@ -32,7 +33,7 @@ def _check_input(mode: str, input: Tensor, weights: Weights, unbatched_ndim: int
             f"{mode}: the input must have {unbatched_ndim} or {unbatched_ndim + 1} dimensions, of "
             f"which the last is input_size={features}, but has shape {input._shape}"
         )
-    if input.dtype is not dtype:
+    if not dtypes_agree(input, weights.weight_ih):
         raise RuntimeError(
             f"{mode}: the input is {input.dtype}, but the weights are {dtype}. Use .to(dtype)."
         )
@@ -51,7 +52,7 @@ def _first_state(
     parts: list = list(hx) if cell.states > 1 else [hx]
     require_tensors(*parts)
     for part, shape in zip(parts, shapes):
-        if part._shape != shape or part.dtype is not input.dtype:
+        if part._shape != shape or not dtypes_agree(part, input):
             raise RuntimeError(
                 f"{mode}: Expected hidden size {shape} and {input.dtype}, but the state has shape "
                 f"{part._shape} and {part.dtype}"

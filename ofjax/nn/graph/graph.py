@@ -2,30 +2,45 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
-from typing import Any
+import functools
+import itertools
+import warnings
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from ofjax._tensor import Tensor
+from ofjax.amp.grad_scaler import GradScaler
 from ofjax.core.context import context
+from ofjax.core.nesting import Skeleton, flatten
 from ofjax.core.recorder import separate_step
+from ofjax.core.size import integers
 from ofjax.engine.lru import LruCache
+from ofjax.engine.program import MemoryUsage
+from ofjax.functions.printing import summaries
+from ofjax.nn.graph.graph_block import Blocks
 from ofjax.nn.graph.graph_config import GraphConfig
-from ofjax.nn.graph.nesting import Skeleton, flatten
+from ofjax.nn.graph.outline import outline, section
+from ofjax.nn.graph.recompiles import RecompileWatch
 from ofjax.nn.graph.step import Step
-from ofjax.nn.graph.training import Trainer
-from ofjax.nn.modules.module import Module
+from ofjax.nn.graph.trainer import Trainer
+from ofjax.nn.graph.training import Training
+from ofjax.nn.modules.module import Module, all_or_nothing
 from ofjax.optim.lr_scheduler import LRScheduler
 from ofjax.optim.optimizer import Optimizer
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 _MAX_SIGNATURES = 32
+_numbers: dict[str, itertools.count] = defaultdict(itertools.count)
 
 
 class Graph:
     """A step of inference or training that is recorded once, and then runs as one XLA program.
 
     Keep modules as attributes, and write the step in `build`. To train, call `add_optimizer`, and
-    `backward()` in `build`. The parameters and buffers are shared with eager code.
+    `backward()` in `build`. The parameters and buffers are shared with eager code. The `debug_`
+    arguments are those of `debug`.
 
     >>> class Train(nn.Graph):
     ...     def __init__(self, model):
@@ -42,29 +57,85 @@ class Graph:
     True
     """
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        *,
+        enable_get_runtime_state_dict: bool = False,
+        debug_v_level: int = -1,
+        debug_ranks: int | Sequence[int] | None = None,
+        debug_max_py_stack_depth: int = 2,
+        debug_only_user_py_stack: bool = True,
+        debug_op_repr_with_py_stack: bool = False,
+    ) -> None:
         self.config = GraphConfig()
+        self._name = f"{type(self).__name__}_{next(_numbers[type(self).__name__])}"
+        self._blocks = Blocks(self.config)
         self._optimizers: list[tuple[Optimizer, LRScheduler | None]] = []
-        self._trainers: list[Trainer] = []
-        self._modes: dict[Module, bool] = {}
+        self._scaler: GradScaler | None = None
+        self._training: Training | None = None
+        self._loaded: dict[str, Tensor] = {}
         self._steps: LruCache[tuple, Step] = LruCache(_MAX_SIGNATURES)
+        self._watch = RecompileWatch()
+        self._last: Step | None = None
+        self._memory: MemoryUsage | None = None
+        self.debug(debug_v_level, ranks=debug_ranks)
 
     def __getattr__(self, name: str) -> Any:
         hint = "" if "_steps" in vars(self) else ". Call super().__init__() first in its __init__"
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{hint}")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, Module):
+            self._blocks.take_in(name, value)
+        super().__setattr__(name, value)
+
+    def _modules(self) -> dict[str, Module]:
+        """The attributes that are modules. Any submodule that they have gained is taken in too."""
+        modules = {name: value for name, value in vars(self).items() if isinstance(value, Module)}
+        for name, module in modules.items():
+            if not self._blocks.of.keys() >= set(module.modules()):
+                self._blocks.take_in(name, module)
+        return modules
+
     def build(self, *args: Any, **kwargs: Any) -> Any:
         """The step. It runs once for each signature of inputs, on tensors that have no values."""
         raise NotImplementedError(f"{type(self).__name__} does not define build")
+
+    @staticmethod
+    def trace(func: Callable[..., Any]) -> Graph:
+        """A Graph whose `build` is this function, or module.
+
+        >>> double = nn.Graph.trace(lambda x: 2 * x)
+        >>> double(flow.ones(2)).tolist()
+        [2.0, 2.0]
+        """
+        graph = Graph()
+        graph.build = func  # type: ignore[method-assign]
+        return graph
+
+    @staticmethod
+    def with_dynamic_input_shape(*, size: int = 10, enable_shared: bool = True) -> Callable[[F], F]:
+        """Decorate `__init__`, to keep the programs of `size` signatures without any warning."""
+
+        def decorate(initialize: F) -> Any:
+            @functools.wraps(initialize)
+            def with_cache(self: Graph, *args: Any, **kwargs: Any) -> None:
+                initialize(self, *args, **kwargs)
+                self._steps, self._watch = LruCache(size), RecompileWatch(size)
+
+            return with_cache
+
+        return decorate
+
+    # Training.
 
     def add_optimizer(
         self, optim: Optimizer, *, lr_sch: LRScheduler | None = None, is_sparse: bool = False
     ) -> None:
         """Clip and update at the end of each call, and then move the schedule on by one step."""
+        self.config._require_open()
         if is_sparse:
             raise NotImplementedError("sparse updates are not supported")
-        if self._steps:
-            raise RuntimeError("an optimizer cannot be added after a Graph's first call")
         if getattr(type(optim), "step", None) is not Optimizer.step:
             raise TypeError(
                 f"a Graph cannot use {type(optim).__name__}: it replays the built-in update, and "
@@ -78,54 +149,152 @@ class Graph:
         if lr_sch is not None and lr_sch.optimizer is not optim:
             raise ValueError("lr_sch schedules another optimizer than the one that is being added")
         self._optimizers.append((optim, lr_sch))
+        self.config.training = True
 
-    @property
-    def training(self) -> bool:
-        """Whether the Graph has an optimizer."""
-        return bool(self._optimizers)
+    def set_grad_scaler(self, grad_scaler: GradScaler | None = None) -> None:
+        """Scale the loss in `backward()`, and skip an update whose gradients overflow."""
+        self.config._require_open()
+        if not isinstance(grad_scaler, GradScaler | None):
+            raise TypeError(f"expected a flow.amp.GradScaler, but got {type(grad_scaler).__name__}")
+        self._scaler = grad_scaler
 
-    @property
-    def is_compiled(self) -> bool:
-        """Whether the Graph has been called."""
-        return len(self._steps) > 0
+    def _current_training(self) -> Training:
+        """The training in progress, or before the first call the one that would begin now."""
+        if self._training is not None:
+            return self._training
+        named = [
+            item for name, top in self._modules().items() for item in top.named_parameters(name)
+        ]
+        trainers = [Trainer(*pair) for pair in self._optimizers]
+        training = Training(trainers, self._scaler, {p: name for name, p in reversed(named)})
+        training.load(self._loaded, self.name)
+        return training
+
+    def state_dict(self, destination: dict[str, Any] | None = None) -> dict[str, Any]:
+        """The state dict of each module attribute, and then the optimizers' state and the step."""
+        state = OrderedDict() if destination is None else destination
+        state.update({name: module.state_dict() for name, module in self._modules().items()})
+        state.update(
+            self._loaded if self._training is None else self._training.state_dict(self.name)
+        )
+        return state
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
+        """Go on from `state_dict()`, before the first call or later. On an error, nothing changes.
+
+        A state of modules alone leaves the optimizers as they are.
+        """
+        modules, training = self._modules(), self._current_training()
+        nested = {key: item for key, item in state_dict.items() if isinstance(item, Mapping)}
+        flat = {key: item for key, item in state_dict.items() if key not in nested}
+        missing = [name for name, m in modules.items() if name not in nested and m.state_dict()]
+        unexpected = [name for name, items in nested.items() if items and name not in modules]
+        if strict and (missing or unexpected):
+            raise RuntimeError(
+                f"a Graph's state dict has a dict for each module, but this one lacks {missing} "
+                f"and has {unexpected} too many. Load a module's own state into the module."
+            )
+        found = training.checked(flat, self.name, strict)
+        with all_or_nothing(modules.values()):
+            for name in modules.keys() & nested.keys():
+                modules[name].load_state_dict(nested[name], strict)
+        training.load(found, self.name)
+        if self._training is None:
+            self._loaded |= found
+
+    # Running.
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run the step. The outputs are nested as `build` returned them, and are off the tape."""
+        step, inputs = self._step_for(args, kwargs)
+        with separate_step("fused"):
+            outputs = step(inputs)
+            queue = context.queue
+        vars(self)["_memory"] = queue.memory
+        step.training.advance()
+        return outputs
+
+    def build_graph(self, *args: Any, **kwargs: Any) -> None:
+        """Record `build` for these inputs, without running it."""
+        self._step_for(args, kwargs)
+
+    def _step_for(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Step, list[Tensor]]:
         if context.capture is not None:
             raise RuntimeError("a Graph cannot be called in another's build; call its module")
         inputs: list[Tensor] = []
         arguments = flatten((args, kwargs), inputs)
-        signature = (arguments, *[tensor._spec for tensor in inputs])
+        signature = (arguments, context.autocast, *[tensor._spec for tensor in inputs])
         step = self._steps.get(signature)
         if step is None or step.captured.is_stale():
             step = self._record(arguments, inputs)
             self._steps.put(signature, step)
-        with separate_step("fused"):
-            outputs = step(inputs)
-        for trainer in self._trainers:
-            trainer.advance()
-        return outputs
+            if complaint := self._watch.note(self.build, args, kwargs):
+                warnings.warn(f"{self.name} {complaint}", RuntimeWarning, stacklevel=3)
+        return step, inputs
 
     def _record(self, arguments: Skeleton, inputs: list[Tensor]) -> Step:
-        if not self.is_compiled:
-            self._trainers = [Trainer(*pair) for pair in self._optimizers]
-            held = [value for value in vars(self).values() if isinstance(value, Module)]
-            self._modes = {module: module.training for top in held for module in top.modules()}
-        with self._first_modes():
-            step = Step(
-                self.build, arguments, inputs, self._trainers, self.config._accumulation_steps
-            )
-        self.config._is_fixed = True
+        self._modules()
+        training = self._current_training()
+        if self._debug_level >= 0:
+            print(f"(GRAPH:{self.name}) start building graph for {', '.join(summaries(inputs))}.")
+        with self._blocks.recording():
+            step = self._last = Step(self.build, arguments, inputs, training, self.config)
+        self._training, self._loaded, self.config._is_fixed = training, {}, True
+        if self._debug_level >= 0:
+            details = [repr(self), "\n".join(step.operators)][: self._debug_level]
+            print(*details, f"(GRAPH:{self.name}) building graph Done.", sep="\n")
         return step
 
-    @contextlib.contextmanager
-    def _first_modes(self) -> Iterator[None]:
-        """Put the modules back in the train or eval modes of the first call, for a recording."""
-        current = {module: module.training for module in self._modes}
-        try:
-            for module, training in self._modes.items():
-                module.training = training
-            yield
-        finally:
-            for module, training in current.items():
-                module.training = training
+    # Looking inside.
+
+    @property
+    def name(self) -> str:
+        """The class's name, with a number that tells its instances apart."""
+        return self._name
+
+    @property
+    def training(self) -> bool:
+        """Whether the Graph has an optimizer."""
+        return self.config.training
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether `build` has been recorded."""
+        return self._training is not None
+
+    def memory_usage(self) -> MemoryUsage:
+        """The bytes that the program of the last call needs.
+
+        >>> double = nn.Graph.trace(lambda x: 2 * x)
+        >>> result = double(flow.ones(100))
+        >>> double.memory_usage()
+        MemoryUsage(arguments=400, outputs=400, aliased=0, temporaries=0)
+        """
+        if self._memory is None:
+            raise RuntimeError(f"{self.name} has no program yet: call it first")
+        return self._memory
+
+    def debug(
+        self,
+        v_level: int = -1,
+        *,
+        ranks: int | Sequence[int] | None = None,
+        max_py_stack_depth: int = 2,
+        only_user_py_stack: bool = True,
+        op_repr_with_py_stack: bool = False,
+    ) -> None:
+        """Print each recording: at level 0 its inputs, at 1 the modules too, and at 2 the ops.
+
+        Only the given `ranks` print, by default rank 0. The other arguments have no effect.
+        """
+        if not -1 <= v_level <= 3:
+            raise ValueError(f"v_level must be from -1 to 3, but got {v_level}")
+        is_chosen = ranks is None or not {0, -1}.isdisjoint(integers((ranks,)))
+        self._debug_level = v_level if is_chosen else -1
+
+    def __repr__(self) -> str:
+        """The modules, with their tensors and settings, and what the last recording passed them."""
+        members = [outline(name, module, self._blocks) for name, module in self._modules().items()]
+        inputs, outputs = (self._last.inputs, self._last.outputs) if self._last else ([], [])
+        heading = f"GRAPH:{self.name}:{type(self).__name__}"
+        return section(heading, inputs, [repr(self.config), *members], outputs)

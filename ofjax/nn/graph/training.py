@@ -1,52 +1,135 @@
-"""A Graph's private optimizer and schedule."""
+"""What a Graph does with its gradients, and the state that it keeps for that."""
 
-import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ofjax._tensor import Tensor
-from ofjax.optim.lr_scheduler import LRScheduler
-from ofjax.optim.optimizer import Optimizer
+from ofjax.amp.grad_scaler import GradScaler, StaticGradScaler
+from ofjax.core.dispatch import run, value_of
+from ofjax.core.mutation import write_all
+from ofjax.functions.creation import tensor
+from ofjax.nn.graph.trainer import Trainer
+from ofjax_ops import checks
+
+_STEP = "System-Train-TrainStep"
+_SKIPPED = "System-Train-SkippedSteps"
+_SCALER = "System-Train-DynamicLossScale"
+# The names that OneFlow's Graphs have for an optimizer's state.
+_SHORT_NAMES = {
+    "momentum_buf": "momentum",
+    "exp_avg": "m",
+    "exp_avg_sq": "v",
+    "max_exp_avg_sq": "max_v",
+    "square_avg": "mean_square",
+    "grad_avg": "mean_gradient",
+}
 
 
-class Trainer:
-    """Copies of an optimizer and its scheduler that update the same parameters.
+class Training:
+    """The optimizers and the loss scale of one Graph. `names` are the parameters' paths in it."""
 
-    As in OneFlow, they start from empty state and step 0, and the user's objects never advance.
-    """
+    def __init__(
+        self, trainers: Sequence[Trainer], scaler: GradScaler | None, names: Mapping[Tensor, str]
+    ) -> None:
+        self._trainers, self.steps = trainers, 0
+        self.parameters = list(dict.fromkeys(p for trainer in trainers for p in trainer.parameters))
+        self._names = {p: names.get(p, f"parameter_{i}") for i, p in enumerate(self.parameters)}
+        self._scaler = (
+            scaler if scaler is not None and scaler.is_enabled() and self.parameters else None
+        )
+        self._skipped = None
+        if self._scaler is not None:
+            self._scaler._move_to(self.parameters[0].device)
+            self._skipped = tensor(0, device=self.parameters[0].device)
 
-    def __init__(self, optimizer: Optimizer, scheduler: LRScheduler | None) -> None:
-        self.parameters: list[Tensor] = [p for g in optimizer.param_groups for p in g["params"]]
-        shared: dict[int, object] = {id(parameter): parameter for parameter in self.parameters}
-        shared[id(optimizer.state)] = Optimizer._empty_state()
-        self._optimizer, self._scheduler = copy.deepcopy((optimizer, scheduler), shared)
-        for group in self._optimizer.param_groups:  # Any scheduler may have moved the rates on.
-            group["lr"] = group.get("initial_lr", group["lr"])
-        if self._scheduler is not None:
-            self._scheduler.last_step = -1
-            self._scheduler.step()
-        self._scale_rates()
+    @property
+    def loss_scale(self) -> Tensor | None:
+        return None if self._scaler is None else self._scaler._scale
 
-    def _scale_rates(self) -> None:
-        self._unscaled = [(g, g["lr"]) for g in self._optimizer.param_groups if "lr_scale" in g]
-        for group, lr in self._unscaled:
-            group["lr"] = lr * group["lr_scale"]
-
-    def allocate(self) -> None:
-        """Make the optimizer's state. It must exist before the recording, to outlive a call."""
-        for group in self._optimizer.param_groups:
-            names = self._optimizer._rule(group).state
-            for parameter in group["params"]:
-                self._optimizer._state_of(parameter, group, names)
+    def allocate(self) -> dict[str, Tensor]:
+        """The optimizers' state, by name. It must exist before a recording, to outlive a call."""
+        state: dict[str, Tensor] = {}
+        for number, trainer in enumerate(self._trainers):
+            for parameter, name, item in trainer.state():
+                key = f"{self._names[parameter]}-{_SHORT_NAMES.get(name, name)}"
+                state[f"{key}-{number}" if key in state else key] = item
+        return state
 
     def record_update(self) -> None:
-        """Record clipping and the update, with hyperparameters that each call reads anew."""
-        self._optimizer.clip_grad()
-        self._optimizer._update()
+        """Record clipping and the updates. With a scaler, an overflow undoes them."""
+        if self._scaler is None or self._skipped is None:
+            for trainer in self._trainers:
+                write_all(trainer.record_update(None))
+            return
+        is_finite = self._scaler._all_finite(p.grad for p in self.parameters if p.grad is not None)
+        for trainer in self._trainers:
+            write_all(
+                [
+                    (target, run(checks.guard, new, value_of(target), value_of(is_finite))[0])
+                    for target, new in trainer.record_update(self._skipped)
+                ]
+            )
+        self._skipped.add_(~is_finite)
+        self._scaler._adjust(is_finite)
 
     def advance(self) -> None:
-        """Count a finished call, and move the schedule on."""
-        self._optimizer.state["step"] += 1
-        if self._scheduler is not None:
-            for group, lr in self._unscaled:  # Some schedules go on from the current rate.
-                group["lr"] = lr
-            self._scheduler.step()
-            self._scale_rates()
+        """Count a finished call, and move the schedules on."""
+        self.steps += 1
+        for trainer in self._trainers:
+            trainer.advance()
+
+    def _counters(self, graph_name: str) -> dict[str, Tensor]:
+        """The scaler's state, as views of the shape that OneFlow gives it."""
+        if self._scaler is None or self._skipped is None:
+            return {}
+        counters = {_SKIPPED: self._skipped}
+        if not isinstance(self._scaler, StaticGradScaler):
+            counters[f"{_SCALER}-{graph_name}-GoodStepCounter"] = self._scaler._good_steps
+            counters[f"{_SCALER}-{graph_name}-LossScale"] = self._scaler._scale
+        return {key: counter.view(1) for key, counter in counters.items()}
+
+    def state_dict(self, graph_name: str) -> dict[str, Tensor]:
+        step = {_STEP: tensor([self.steps])} if self._trainers else {}
+        return self.allocate() | step | self._counters(graph_name)
+
+    def checked(self, saved: Mapping[str, Any], graph_name: str, strict: bool) -> dict[str, Tensor]:
+        """A copy of the entries of a saved state that are this one's, under the names here."""
+        own = self.state_dict(graph_name)
+        # A scaler's entries are named after the Graph that saved them.
+        keys = {
+            k: f"{_SCALER}-{graph_name}-{k.rpartition('-')[2]}" if k.startswith(_SCALER) else k
+            for k in saved
+        }
+        found = {keys[key]: tensor(item) for key, item in saved.items() if keys[key] in own}
+        problems = [
+            f"{key} has shape {item._shape} instead of {own[key]._shape}"
+            for key, item in found.items()
+            if item._shape != own[key]._shape
+        ]
+        # As in OneFlow, a Graph for inference takes just the modules of one that trained.
+        if strict and saved and self._trainers:
+            # OneFlow keeps no state for a parameter that it does not train, nor a count of skips.
+            optional = {key for key in own if key == _SKIPPED or key.startswith(_SCALER)}
+            problems += [
+                f"{key} is unexpected"
+                for key in saved
+                if keys[key] not in own and not key.startswith("System-")
+            ]
+            problems += [
+                f"{key} is missing" for key in own if key not in found and key not in optional
+            ]
+        if problems:
+            raise RuntimeError(
+                "Error(s) in loading a Graph's state_dict:\n\t" + "\n\t".join(problems)
+            )
+        return found
+
+    def load(self, state: Mapping[str, Tensor], graph_name: str) -> None:
+        """Take over what `checked` gave."""
+        for key, own in self.state_dict(graph_name).items():
+            if key in state:
+                own.copy_(state[key])
+        if _STEP in state:
+            self.steps = int(state[_STEP])
+            for trainer in self._trainers:
+                trainer.go_to(self.steps)

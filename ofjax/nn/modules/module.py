@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import textwrap
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from ofjax.core.hooks import RemovableHandle
 from ofjax.functions.conversion import parse_destination
 from ofjax.functions.creation import zeros_like
 from ofjax.functions.gradients import clear_grads
+from ofjax.functions.keywords import keywords
 from ofjax.nn.modules.backward_hooks import BackwardHookCall
 from ofjax.nn.parameter import Parameter
 
@@ -286,14 +288,24 @@ class Module:
                 tensor.grad = fn(grad)
         return self
 
+    @keywords("memory_format")
     def to(
         self,
         *destination: Any,
         dtype: dtypes.DType | None = None,
         device: DeviceLike | None = None,
         non_blocking: bool = False,
-    ) -> Self:
-        """Move the parameters and buffers to a device, and convert the floating ones to a dtype."""
+    ) -> Any:
+        """Move the parameters and buffers to a device, and convert the floating ones to a dtype.
+
+        In a Graph, `to(nn.graph.GraphModule)` gives the module's settings there, and
+        `to(nn.Module)` the module itself.
+        """
+        match destination:
+            case [type() as role] if issubclass(role, Module):
+                return self
+            case [type() as role] if hasattr(role, "of_module"):
+                return role.of_module(self)
         dtype, device = parse_destination(destination, dtype, device)
         if dtype is not None and not dtype.is_floating_point:
             raise TypeError(
@@ -366,8 +378,7 @@ class Module:
         With `strict`, the keys must be exactly those of `state_dict()`.
         """
         keys, errors = IncompatibleKeys([], []), list[str]()
-        backup = [(tensor, tensor.clone()) for tensor in (*self.parameters(), *self.buffers())]
-        try:
+        with all_or_nothing([self]):
             self._load_recursively(dict(state_dict), "", keys, errors)
             for kind, names in zip(("Missing", "Unexpected"), keys):
                 if strict and names:
@@ -376,13 +387,6 @@ class Module:
             if errors:
                 heading = f"Error(s) in loading state_dict for {type(self).__name__}:"
                 raise RuntimeError("\n\t".join([heading, *errors]))
-        except BaseException:
-            for tensor, before in backup:
-                if tensor._shape == before._shape:
-                    tensor.copy_(before)
-                else:  # A lazy layer took its shape from the state dict.
-                    tensor.data = before
-            raise
         return keys
 
     def _load_recursively(
@@ -471,3 +475,19 @@ class Module:
 
 def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
+
+
+@contextlib.contextmanager
+def all_or_nothing(modules: Iterable[Module]) -> Iterator[None]:
+    """Put the modules' parameters and buffers back if the block fails."""
+    tensors = [tensor for module in modules for tensor in (*module.parameters(), *module.buffers())]
+    backup = [tensor.detach().clone() for tensor in tensors]
+    try:
+        yield
+    except BaseException:
+        for tensor, before in zip(tensors, backup):
+            if tensor._shape == before._shape:
+                tensor.detach().copy_(before)
+            else:  # A lazy layer took its shape meanwhile.
+                tensor.data = before
+        raise

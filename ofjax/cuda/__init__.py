@@ -1,6 +1,7 @@
 """JAX's GPUs, under OneFlow's name for them."""
 
 from ofjax.core import generator
+from ofjax.cuda import amp
 from ofjax.engine import queue, runtime
 
 

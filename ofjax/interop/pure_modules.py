@@ -1,0 +1,145 @@
+"""A module as a pure JAX function."""
+
+import copy
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ofjax._tensor import Tensor
+from ofjax.core.context import context
+from ofjax.engine.value import CPU, Spec
+from ofjax.functions.exchange import from_jax, to_jax
+from ofjax.interop.replay import Replay
+from ofjax.interop.trees import Frame, split
+from ofjax.nn.modules.module import Module
+
+State = dict[str, dict[str, Any]]
+
+
+def _state_of(module: Module) -> State:
+    return {"params": dict(module.named_parameters()), "buffers": dict(module.named_buffers())}
+
+
+def _entries(state: Mapping[str, Mapping[str, Any]], model: State) -> list[Any]:
+    """The arrays of a state, in the order of another, whose names and shapes it must have."""
+    given, wanted = (
+        {(kind, name): tuple(x.shape) for kind, items in each.items() for name, x in items.items()}
+        for each in (state, model)
+    )
+    if problems := [
+        f"{kind}[{name!r}] is {given.get((kind, name), 'missing')} "
+        f"and should be {wanted.get((kind, name), 'absent')}"
+        for kind, name in wanted | given
+        if given.get((kind, name)) != wanted.get((kind, name))
+    ]:
+        raise ValueError(f"the state does not fit the module: {'; '.join(problems)}")
+    return [state[kind][name] for kind, name in wanted]
+
+
+class _Recorded:
+    """A module at one signature. `changed` names the state that follows its outputs."""
+
+    def __init__(self, module: Module, arguments: Frame, specs: tuple[Spec, ...]) -> None:
+        # Whatever the recording leaves in the module's attributes, it leaves in a copy.
+        self._module, self._arguments = copy.deepcopy(module), arguments
+        self.replay = Replay(self._forward, specs)
+
+    def _forward(self, *inputs: Tensor) -> tuple[list[Tensor], list[Tensor | None]]:
+        state = _state_of(self._module)
+        own = _entries(state, state)
+        for tensor, given in zip(own, inputs):
+            is_trained = tensor.requires_grad
+            tensor._storage, tensor._view = given._storage, None
+            tensor.requires_grad_(False).requires_grad_(is_trained)
+        leaves = [x.requires_grad_(x.dtype.is_inexact) for x in inputs[len(own) :]]
+        before = [tensor._storage.value for tensor in own]
+        args, kwargs = self._arguments.filled(leaf.clone() for leaf in leaves)
+        self.outputs, outputs = split(self._module(*args, **kwargs))
+        after, names = (
+            _state_of(self._module),
+            [(kind, name) for kind in state for name in state[kind]],
+        )
+        self.changed = [
+            (k, n) for (k, n), old in zip(names, before) if after[k][n]._storage.value is not old
+        ]
+        return [*outputs, *[after[kind][name].detach() for kind, name in self.changed]], [
+            *own,
+            *leaves,
+        ]
+
+
+def pure(module: Module) -> tuple[Callable[..., tuple[Any, State]], State]:
+    """`(apply, state)`: the module as a JAX function, in the train or eval mode that it is in now.
+
+    `state` is `{"params": {name: array}, "buffers": {name: array}}`, and a copy.
+    `apply(state, key, *inputs)` returns `(outputs, new_state)`. `key` is a JAX key, or None if the
+    module draws nothing.
+
+    >>> import jax
+    >>> apply, state = flow.interop.pure(nn.Linear(2, 1))
+    >>> def total(params, x):
+    ...     return apply(state | {"params": params}, None, x)[0].sum()
+    >>> jax.jit(jax.grad(total))(state["params"], np.ones((3, 2), np.float32))["weight"].tolist()
+    [[3.0, 3.0]]
+    """
+    snapshot = copy.deepcopy(module)
+    model = _state_of(snapshot)
+    place = next((tensor._place for tensor in _entries(model, model)), CPU)
+
+    @lru_cache(maxsize=32)
+    def recorded(arguments: Frame, specs: tuple[Spec, ...], autocast: tuple) -> _Recorded:
+        return _Recorded(snapshot, arguments, specs)
+
+    def apply(state: State, key: Any, /, *inputs: Any, **options: Any) -> tuple[Any, State]:
+        arguments, data = split((inputs, options))
+        arrays = [
+            to_jax(x) if isinstance(x, Tensor) else x for x in (*_entries(state, model), *data)
+        ]
+        call = recorded(
+            arguments, tuple(Spec(x.shape, x.dtype, place) for x in arrays), context.autocast
+        )
+        results = call.replay.function(*arrays, *_keys(key, call.replay.key_count))
+        if call.replay.complaints:
+            results = _checked(results[:-1], results[-1], call.replay.complaints)
+        new = {kind: dict(state.get(kind, {})) for kind in model}
+        for (kind, name), array in zip(reversed(call.changed), reversed(results)):
+            new[kind][name] = array
+        return call.outputs.filled(results), new
+
+    return apply, {kind: {n: to_jax(t) for n, t in items.items()} for kind, items in model.items()}
+
+
+def _keys(key: Any, count: int) -> list[Array]:
+    if not count:
+        return []
+    if key is None:
+        raise ValueError(
+            "the module draws random numbers: pass a key, or call eval() before pure()"
+        )
+    bits = jax.random.bits(key() if callable(key) else key, (count,), jnp.uint64)
+    return list(bits.view(jnp.int64))
+
+
+def _checked(results: list[Array], fault: Array, complaints: list[Callable]) -> list[Array]:
+    """Raise the error of a failed check. Nothing can be raised under a trace, so there give NaN."""
+    if isinstance(fault, jax.core.Tracer):
+        factor = jnp.where(fault[0] < 0, 1, jnp.nan)
+        return [
+            x * factor.astype(x.dtype) if jnp.issubdtype(x.dtype, jnp.inexact) else x
+            for x in results
+        ]
+    number, culprit = fault.tolist()
+    if number >= 0:
+        raise complaints[number](culprit)
+    return results
+
+
+def load_state(module: Module, state: State) -> None:
+    """Copy a state from `pure`, or from its `apply`, into the module's parameters and buffers."""
+    own = _state_of(module)
+    for tensor, source in zip(_entries(own, own), list(map(from_jax, _entries(state, own)))):
+        tensor.copy_(source)

@@ -1,0 +1,108 @@
+"""One recording of a module, forward and backward, as a differentiable JAX function."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ofjax._tensor import Tensor
+from ofjax.core.call import pull, substitute
+from ofjax.core.capture import Capture
+from ofjax.core.dispatch import value_of
+from ofjax.core.grad_mode import GradMode
+from ofjax.core.tensor_base import wrap
+from ofjax.engine.value import Spec, Value
+from ofjax.functions.gradients import grad
+
+
+class Replay:
+    """A function of tensors, as one of arrays. Its gradient is the tape's, and not JAX's own, which
+    would know nothing of `detach`, hooks and `autograd.Function`.
+
+    `function` returns its results, and for each input the leaf that stands for it, if any.
+
+    Attributes:
+        function: From the inputs and then `key_count` keys, to the results and then any fault.
+        complaints: What makes the exception for each check that the fault may name.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., tuple[list[Tensor], list[Tensor | None]]],
+        specs: Sequence[Spec],
+    ) -> None:
+        capture = self._capture = Capture()
+        with GradMode(True):
+            inputs, values = capture.record(lambda *inputs: self._record(*function(*inputs)), specs)
+        if any(storage not in capture.born for storage in capture.written):
+            raise RuntimeError(
+                "forward writes to a tensor that is neither a parameter nor a buffer, so a pure "
+                "function would lose the write. Use register_buffer for it."
+            )
+        recording, results, grads = capture.recording, values[: self._count], values[self._count :]
+        self.complaints = recording.check.complaints if self._fault else []
+        self.key_count = len(capture.fed)
+        fixed = [storage for storage in capture.placeholders if storage not in capture.born]
+        known = [*inputs, *capture.fed, *[capture.placeholders[storage] for storage in fixed]]
+        results += [self._fault] if self._fault else []
+        residuals = recording.read_from_before(self._turn, grads, unless=self._seeds)
+        forward = _with_constants(
+            *recording.as_function(known, [*results, *residuals]), [s.load() for s in fixed]
+        )
+        backward = _with_constants(
+            *recording.as_function([*residuals, *self._seeds], grads, self._turn), []
+        )
+        self.function = jax.jit(
+            self._differentiable(forward, backward, len(results), len(inputs) + self.key_count)
+        )
+
+    def _record(self, results: list[Tensor], leaves: list[Tensor | None]) -> list[Tensor]:
+        """Record the backward pass too. Returns the results, and then the gradients that exist."""
+        recording = self._capture.recording
+        self._seeded = [i for i, result in enumerate(results) if result.requires_grad]
+        outputs = [results[i] for i in self._seeded]
+        results = [wrap(value_of(result)) for result in results]
+        self._fault = recording.check and recording.check.fault
+        self._count, self._turn = len(results), len(recording.entries)
+        self._seeds = [recording.placeholder(output._spec) for output in outputs]
+        wanted = {
+            i: leaf for i, leaf in enumerate(leaves) if leaf is not None and leaf.requires_grad
+        }
+        grads = grad(
+            outputs, list(wanted.values()), list(map(wrap, self._seeds)), allow_unused=True
+        )
+        found = {position: grad for position, grad in zip(wanted, grads) if grad is not None}
+        self._differentiated = list(found)
+        return [*results, *found.values()]
+
+    def _differentiable(
+        self, forward: Callable, backward: Callable, count: int, arity: int
+    ) -> Callable:
+        @jax.custom_vjp
+        def function(*arrays: Array) -> list[Array]:
+            return forward(*arrays)[:count]
+
+        def with_residuals(*arrays: Array) -> tuple[list[Array], list[Array]]:
+            results = forward(*arrays)
+            return results[:count], results[count:]
+
+        def gradients(residuals: list[Array], seeds: list[Array]) -> tuple:
+            grads = pull(
+                lambda given: backward(*residuals, *given), [seeds[i] for i in self._seeded]
+            )
+            return tuple(substitute([None] * arity, self._differentiated, grads))
+
+        function.defvjp(with_residuals, gradients)
+        return function
+
+
+def _with_constants(function: Callable, constants: list[Value], fixed: list[Value]) -> Callable:
+    with jax.ensure_compile_time_eval():
+        arrays = [value.to_numpy().copy() for value in (*fixed, *constants)]
+
+    def closed(*arguments: Array) -> list[Any]:
+        return function(*arguments, *map(jnp.asarray, arrays))
+
+    return closed

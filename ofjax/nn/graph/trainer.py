@@ -1,0 +1,67 @@
+"""A Graph's private optimizer and schedule."""
+
+import copy
+from collections.abc import Iterator
+
+from ofjax._tensor import Tensor
+from ofjax.engine.value import Value
+from ofjax.optim.lr_scheduler import LRScheduler
+from ofjax.optim.optimizer import Optimizer
+
+
+class Trainer:
+    """Copies of an optimizer and its scheduler that update the same parameters.
+
+    As in OneFlow, they start from empty state and step 0, and the user's objects never advance.
+    """
+
+    def __init__(self, optimizer: Optimizer, scheduler: LRScheduler | None) -> None:
+        self.parameters = optimizer._all_parameters()
+        shared: dict[int, object] = {id(parameter): parameter for parameter in self.parameters}
+        shared[id(optimizer.state)] = Optimizer._empty_state()
+        self._optimizer, self._scheduler = copy.deepcopy((optimizer, scheduler), shared)
+        groups = self._optimizer.param_groups
+        # Any scheduler may have moved the rates on.
+        self._first_rates = [group.get("initial_lr", group["lr"]) for group in groups]
+        self.go_to(0)
+
+    def go_to(self, step: int) -> None:
+        """Set the count and the rates to what they are after this many calls."""
+        self._optimizer.state["step"] = step
+        self._rates = self._first_rates
+        if self._scheduler is not None:
+            self._scheduler.last_step = -1
+            if type(self._scheduler).step is LRScheduler.step:  # Its rates follow from the step.
+                self._scheduler.last_step, step = step - 1, 0
+        self._move_rates(step + 1)
+
+    def advance(self) -> None:
+        """Count a finished call, and move the schedule on."""
+        self._optimizer.state["step"] += 1
+        if self._scheduler is not None:
+            self._move_rates(1)
+
+    def _move_rates(self, steps: int) -> None:
+        groups = self._optimizer.param_groups
+        for group, rate in zip(groups, self._rates):  # Some schedules go on from the current rate.
+            group["lr"] = rate
+        if self._scheduler is not None:
+            for _ in range(steps):
+                self._scheduler.step()
+        self._rates = [group["lr"] for group in groups]
+        for group in groups:
+            group["lr"] *= group.get("lr_scale", 1)
+
+    def state(self) -> Iterator[tuple[Tensor, str, Tensor]]:
+        """Each trained parameter, with the name and the tensor of each part of its state."""
+        for group in self._optimizer.param_groups:
+            names = self._optimizer._rule(group).state
+            for parameter in group["params"]:
+                if parameter.requires_grad or parameter in self._optimizer.state:
+                    items = self._optimizer._state_of(parameter, group, names)
+                    yield from ((parameter, name, item) for name, item in zip(names, items))
+
+    def record_update(self, skipped: Tensor | None) -> list[tuple[Tensor, Value]]:
+        """Record clipping and the update, with hyperparameters that each call reads anew."""
+        self._optimizer.clip_grad()
+        return self._optimizer._update(skipped)
