@@ -22,6 +22,7 @@ lint: $(VENV)/has-lint
 
 bench: $(VENV)/has-test
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/accumulation.py
 
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"

@@ -1,5 +1,7 @@
 """Set-up for the tests, and for the examples in docstrings and in the manual."""
 
+import gc
+
 import jax
 import numpy as np
 import pytest
@@ -21,6 +23,10 @@ def _seeded(doctest_namespace):
     flow.engine.synchronize()
     flow.manual_seed(0)
     doctest_namespace.update(flow=flow, nn=flow.nn, F=flow.nn.functional, np=np)
+    yield
+    # The caches of thousands of tests would make each full collection take seconds.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(params=["numpy", "op_by_op", "fused"])

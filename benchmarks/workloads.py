@@ -26,8 +26,25 @@ def mlp(flow: Any, rng: np.random.Generator) -> Workload:
     return Workload(model, optimizer, rng.standard_normal((32, 64), "f4"), rng.integers(0, 10, 32))
 
 
-def transformer(flow: Any, rng: np.random.Generator) -> Workload:
-    """4 pre-norm blocks, width 256, 4 heads, 128 tokens, batch 8, AdamW."""
+def small_cnn(flow: Any, rng: np.random.Generator) -> Workload:
+    """Five 3x3 convolutions with BatchNorm, at strides 1, 2 and 3, on 32 images of 32x32; SGD."""
+    nn, layers = flow.nn, []
+    for inputs, outputs, stride in (
+        (3, 32, 1),
+        (32, 64, 2),
+        (64, 64, 1),
+        (64, 128, 3),
+        (128, 128, 1),
+    ):
+        layers += nn.Conv2d(inputs, outputs, 3, stride, 1), nn.BatchNorm2d(outputs), nn.ReLU()
+    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 10))
+    optimizer = flow.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+    images = rng.standard_normal((32, 3, 32, 32), "f4")
+    return Workload(model, optimizer, images, rng.integers(0, 10, 32))
+
+
+def transformer(flow: Any, rng: np.random.Generator, blocks: int = 4) -> Workload:
+    """Pre-norm blocks, width 256, 4 heads, 128 tokens, batch 8, AdamW."""
     nn = flow.nn
     width, heads, tokens, batch, vocabulary = 256, 4, 128, 8, 256
 
@@ -52,7 +69,7 @@ def transformer(flow: Any, rng: np.random.Generator) -> Workload:
 
     model = nn.Sequential(
         nn.Embedding(vocabulary, width),
-        *[Block() for _ in range(4)],
+        *[Block() for _ in range(blocks)],
         nn.LayerNorm(width),
         nn.Linear(width, vocabulary),
         nn.Flatten(0, 1),

@@ -15,7 +15,7 @@ from ofjax.core.device import DeviceLike
 from ofjax.core.dispatch import read
 from ofjax.core.layout import Layout
 from ofjax.core.size import Size
-from ofjax.core.tensor_base import TensorBase, is_leaf, wrap
+from ofjax.core.tensor_base import TensorBase, is_leaf, require_tensors, wrap
 from ofjax.functions import (
     activation,
     broadcasting,
@@ -717,11 +717,13 @@ def is_tensor(obj: Any) -> builtins.bool:
 
 def is_floating_point(input: Tensor) -> builtins.bool:
     """Whether the tensor's dtype is a floating-point one."""
+    require_tensors(input)
     return input.is_floating_point()
 
 
 def is_complex(input: Tensor) -> builtins.bool:
     """Whether the tensor's dtype is a complex one."""
+    require_tensors(input)
     return input.is_complex()
 
 

@@ -61,3 +61,13 @@ def test_a_graph_moves_the_observers_of_a_convolution_until_they_are_frozen():
     assert conv.state_dict()["input_min_max_observer.moving_max"].item() == 3
     observer.reset_running_stats()
     assert observer.moving_max.item() == observer.moving_min.item() == 0
+
+
+def test_the_native_observers_give_the_grid_that_quantization_uses():
+    x, grid = flow.tensor([-127.0, 3.4]), ("google", 8, "symmetric")
+    state = flow.zeros(1, dtype=flow.int64), flow.zeros(1), flow.zeros(1)
+    for found in (
+        _C.min_max_observer(x, *grid, True),
+        _C.moving_average_min_max_observer(x, *state, True, 9, *grid, 0.9),
+    ):
+        assert _C.quantization(x, *found, *grid).tolist() == [-127, 3]

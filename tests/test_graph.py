@@ -16,6 +16,7 @@ from support import (
     batch,
     classifier,
     state_of,
+    through_a_file,
     train_step,
 )
 
@@ -83,14 +84,154 @@ def test_a_call_is_one_program_with_its_state_donated(pieces):
     assert (" while(" in last_program().as_text()) == (pieces > 1)
 
 
-def test_accumulation_takes_no_more_memory_for_more_pieces():
-    def temporaries(pieces):
-        model = nn.Sequential(nn.Linear(6, 256), nn.Tanh(), nn.Linear(256, 3))
-        graph = Train(model, optim.SGD(model.parameters()), pieces=pieces)
-        graph(flow.ones(128 * pieces, 6), flow.zeros(128 * pieces, dtype=flow.int64))
-        return last_program().memory_analysis().temp_size_in_bytes
+@pytest.mark.parametrize("kind", [optim.SGD, optim.Adam])
+def test_accumulation_takes_no_more_memory_for_more_pieces(kind):
+    def memory(pieces):
+        model = nn.Sequential(nn.Linear(512, 16), nn.Tanh(), nn.Linear(16, 512))
+        graph = Train(model, kind(model.parameters()), pieces=pieces)
+        graph(flow.ones(128 * pieces, 512), flow.zeros(128 * pieces, dtype=flow.int64))
+        return graph.memory_usage()
 
-    assert temporaries(16) < 1.05 * temporaries(2)
+    few, many, weights = memory(2), memory(16), 4 * 2 * 16 * 512
+    # The batch is larger than the temporaries, so it was not copied, and nor was an update added.
+    assert many.temporaries < 1.05 * few.temporaries < many.arguments / 2
+    assert many.aliased >= weights * (3 if kind is optim.Adam else 1)
+    assert many.outputs - many.aliased < 200
+
+
+def test_gradients_are_added_into_one_buffer_during_the_backward_pass():
+    model = nn.Sequential(*[nn.Linear(128, 128) for _ in range(12)])
+    graph = Train(model, optim.SGD(model.parameters()), pieces=4)
+    graph(flow.ones(4, 128), flow.zeros(4, dtype=flow.int64))
+    assert graph.memory_usage().temporaries < 1.4 * 12 * 128 * 128 * 4
+
+
+OPTIMIZERS = [
+    kind
+    for kind in vars(optim).values()
+    if isinstance(kind, type)
+    and issubclass(kind, optim.Optimizer)
+    and kind not in (optim.Optimizer, optim.LBFGS)
+]
+
+
+@pytest.mark.parametrize("kind", OPTIMIZERS, ids=lambda kind: kind.__name__)
+def test_every_optimizer_ends_where_the_eager_loop_does_and_resumes_exactly(kind):
+    def start():
+        flow.manual_seed(1)
+        model = nn.Linear(6, 3)
+        optimizer = kind(
+            model.parameters(), lr=0.05, **{"momentum": 0.9} if kind is optim.SGD else {}
+        )
+        return model, optimizer, optim.lr_scheduler.ExponentialLR(optimizer, 0.7)
+
+    model, optimizer, schedule = start()
+    with flow.engine.use_executor("numpy"):
+        for step in range(5):
+            train_step(model, optimizer, *batch(step))
+            schedule.step()
+    first, second = Train(*start()), Train(*start())
+    for step in range(2):
+        first(*batch(step))
+    second.load_state_dict(through_a_file(first.state_dict()))
+    for step in range(2, 5):
+        assert first(*batch(step)).item() == second(*batch(step)).item()
+    assert_same_state(first.model, model)
+    assert state_of(second.model) == state_of(first.model)
+
+
+def test_the_state_has_oneflows_names_and_loads_at_any_time():
+    def start():
+        model = nn.Sequential(nn.Linear(6, 3, bias=False))
+        optimizer = optim.Adam([{"params": model.parameters(), "lr_scale": 2}], 0.1)
+        return Train(
+            model, optimizer, optim.lr_scheduler.MultiplicativeLR(optimizer, lambda _: 0.5)
+        )
+
+    graph = start()
+    assert list(graph.state_dict()) == ["model"]
+    graph(*batch(0))
+    saved = copy.deepcopy(graph.state_dict())
+    assert list(saved) == [
+        "model",
+        "model.0.weight-m",
+        "model.0.weight-v",
+        "System-Train-TrainStep",
+    ]
+    assert saved["System-Train-TrainStep"].tolist() == [1]
+    expected = [graph(*batch(step)).item() for step in range(3)]
+    graph.load_state_dict(saved)
+    assert [graph(*batch(step)).item() for step in range(3)] == expected
+
+    fresh = start()
+    before = state_of(fresh.model)
+    for damaged, message in [
+        (saved | {"model.0.weight-m": flow.ones(1)}, r"weight-m has shape \(1,\)"),
+        (saved | {"model.0.weight-momentum": flow.ones(1)}, "momentum is unexpected"),
+        ({key: saved[key] for key in list(saved)[:2]}, "weight-v is missing"),
+        (saved["model"], r"lacks \['model'\]"),
+    ]:
+        with pytest.raises(RuntimeError, match=message):
+            fresh.load_state_dict(damaged)
+    assert state_of(fresh.model) == before
+    fresh.load_state_dict(saved)
+    assert list(fresh.state_dict()) == list(saved)
+
+
+def test_a_warning_names_the_input_that_keeps_changing():
+    def build(fixed, batch):
+        return fixed + batch["ids"].sum()
+
+    class Expecting(nn.Graph):
+        @nn.Graph.with_dynamic_input_shape(size=6)
+        def __init__(self):
+            super().__init__()
+            self.build = build
+
+    graph, patient = nn.Graph.trace(build), Expecting()
+    for length in range(1, 5):
+        graph.build_graph(flow.ones(1), {"ids": flow.ones(length)})
+    with pytest.warns(
+        RuntimeWarning, match=r"batch\['ids'\].*float32\[4\] to float32\[5\]"
+    ) as caught:
+        assert graph(flow.ones(1), batch={"ids": flow.ones(5)}).item() == 6
+    assert caught[0].filename == __file__
+    for length in range(1, 7):
+        patient.build_graph(flow.ones(1), {"ids": flow.ones(length)})
+
+
+def test_printing_and_debugging_show_the_modules_and_their_settings(capsys):
+    model = nn.Sequential(nn.Linear(6, 3, bias=False))
+    graph, other = Train(model, optim.SGD(model.parameters())), nn.Graph()
+    settings = graph.model[0].to(nn.graph.GraphModule)
+    settings.set_stage(0)
+    settings.activation_checkpointing = True
+    other.model = model
+    assert not model[0].to(nn.graph.GraphModule).activation_checkpointing
+    assert graph.model.to(nn.Module) is model
+    assert repr(graph).splitlines() == [
+        f"(GRAPH:{graph.name}:Train): (",
+        "  (CONFIG:config:GraphConfig(training=True, ))",
+        "  (MODULE:model:Sequential()): (",
+        "    (MODULE:model.0:Linear(in_features=6, out_features=3, bias=False)): (",
+        "      (PARAMETER:model.0.weight:tensor(..., size=(3, 6), dtype=oneflow.float32, "
+        "requires_grad=True)): ()",
+        "      (GraphModule:model.0(stage_id=0, activation_checkpointing=True)): ()",
+        "    )",
+        "    (GraphModule:model()): ()",
+        "  )",
+        ")",
+    ]
+    graph.debug(2)
+    graph.build_graph(*batch(0))
+    printed = capsys.readouterr().out
+    assert "(OUTPUT:0:tensor(..., size=(8, 3)" in printed
+    assert "(OPERATOR:linear:[float32[8, 6], float32[3, 6]]" in printed
+    for change in (graph.config.enable_amp, graph.set_grad_scaler, settings.set_stage):
+        with pytest.raises(RuntimeError, match="after its first call"):
+            change()
+    with pytest.raises(RuntimeError, match="in no Graph"):
+        nn.ReLU().to(nn.graph.GraphModule)
 
 
 def test_accumulation_joins_outputs_and_refuses_inputs_that_do_not_divide():
@@ -272,7 +413,7 @@ def test_build_runs_once_for_each_signature_in_the_modes_of_the_first_call():
 )
 def test_reading_in_build_is_refused_and_loses_nothing(read):
     weight = flow.ones(1)
-    with pytest.raises(RuntimeError, match=r"cannot be read inside an nn\.Graph's build"):
+    with pytest.raises(RuntimeError, match=r"test_graph\.py:\d+: .* inside an nn\.Graph's build"):
         as_graph(lambda x: read(x, weight.add_(1)))(flow.ones(1))
     assert (weight + 1).item() == 2
 

@@ -121,7 +121,7 @@ def test_reprs(make, text):
 @pytest.mark.parametrize(
     "call, pattern",
     [
-        (lambda: nn.Hardtanh(-2, min_value=-3), "min_val and min_value"),
+        (lambda: nn.Hardtanh(-2, min_value=-3), "multiple values"),
         (lambda: nn.PixelShuffle(2, 2), "either upscale_factor"),
         (lambda: nn.PixelShuffle(h_upscale_factor=2), "either upscale_factor"),
         (lambda: nn.ReplicationPad2d((1, 1)), "1 or 4 integers"),

@@ -10,7 +10,7 @@ from harness.outcome import MODES, assert_same_outcome, eager_outcome, inputs_fo
 from op_tables import cases
 
 # Compiling takes most of the time, so without --full a row meets each such mode by this chance.
-ONE_IN = 10
+ONE_IN = 20
 
 
 def _calls(case, config):
@@ -37,8 +37,10 @@ def pytest_generate_tests(metafunc):
 
 
 def test_matches_reference(call, mode):
-    reference = eager_outcome(torch, call, call.case.reference)
-    assert_same_outcome(outcome(flow, call, mode), reference, call.case.tolerance)
+    # A second derivative is made of ordinary ops, and would take many compiles or a big one.
+    second_order = mode in ("numpy", "fused")
+    reference = eager_outcome(torch, call, call.case.reference, second_order)
+    assert_same_outcome(outcome(flow, call, mode, second_order), reference, call.case.tolerance)
 
 
 def test_refuses(call, mode):

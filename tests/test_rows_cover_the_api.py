@@ -27,6 +27,8 @@ TESTED_IN = {
     "test_checkpoints.py": "dtypes load save",
     "test_keywords.py": "get_num_threads set_num_threads",
     "test_fused_and_quantized.py": "min_max_observer moving_average_min_max_observer quantization",
+    "test_mixed_precision.py": """get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype
+        is_autocast_enabled""",
     "test_module.py": "Module ModuleDict ModuleList ParameterDict ParameterList Sequential",
 }
 

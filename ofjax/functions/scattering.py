@@ -113,6 +113,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -
     """The input, with one value all over the slices that `index` names."""
     axis, _ = sized_axis("index_fill", input, dim)
     require_integers("index_fill's indices", index)
+    require_tensors(optional=[None if isinstance(value, Number) else value])
     result = input.clone()
     result[(slice(None),) * axis + (index.long(),)] = value
     return result

@@ -108,11 +108,11 @@ def eager_outcome(flow, call, op, second_order=True):
     return _as_arrays(_observe(flow, call, op, inputs_for(flow, call), second_order))
 
 
-def outcome(flow, call, mode):
+def outcome(flow, call, mode, second_order=True):
     """The outcome in ofjax, under an executor or in a Graph."""
 
     def observe(*inputs):
-        return _observe(flow, call, call.case.op, inputs, _has_second_order(call))
+        return _observe(flow, call, call.case.op, inputs, second_order and _has_second_order(call))
 
     class Observe(flow.nn.Graph):
         build = staticmethod(flow.enable_grad()(observe))

@@ -75,9 +75,10 @@ CASES = [
     Case("repeat_interleave", CUBE, ints((3,), (1,), low=0, high=4), 1, reads=True),
     Case("repeat_interleave", CUBE, tensors([2, 0, 1], dtype="int64"), 1, output_size=3),
     Case("ravel", CUBE),
+    Case(lambda flow, x: flow.is_tensor(x), [MATRIX, 1], name="is_tensor"),
     *[
         Case(name, CUBE + floats((), (0, 2)))
-        for name in ("numel", "is_tensor", "is_floating_point", "is_complex")
+        for name in ("numel", "is_floating_point", "is_complex")
     ],
     *[
         Case(f"Tensor.{name}", CUBE + floats(()))

@@ -70,7 +70,7 @@ class SpectralNorm(Reparametrization):
         super().__call__(module, inputs)
 
     def _unit(self, vector: Tensor) -> Tensor:
-        return normalize(vector, dim=0, eps=self.eps)
+        return normalize(vector, dim=0, eps=self.eps, use_l2_norm_kernel=False)
 
     @no_grad()
     def _iterate(self, module: Module) -> None:
