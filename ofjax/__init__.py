@@ -13,6 +13,7 @@ from ofjax import (
     engine,
     fft,
     framework,
+    hub,
     interop,
     jit,
     linalg,
