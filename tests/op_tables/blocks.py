@@ -106,7 +106,7 @@ CASES = [
         "unfold",
         IMAGES,
         9,
-        unlike_oneflow="OneFlow does not check this",
+        unlike_oneflow=UNCHECKED,
     ),
     refused(
         RuntimeError, r"\(2, 3\) positions", "fold", floats((1, 8, 5), (1, 7, 6), (6,)), (3, 4), 2

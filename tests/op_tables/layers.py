@@ -1,4 +1,16 @@
-from harness import OMITTED, Case, bools, floats, functional, layer, like, refused, tensors, typed
+from harness import (
+    OMITTED,
+    UNCHECKED,
+    Case,
+    bools,
+    floats,
+    functional,
+    layer,
+    like,
+    refused,
+    tensors,
+    typed,
+)
 
 IMAGES = floats((2, 4, 7, 6))
 FLAG = [OMITTED, True]
@@ -6,7 +18,6 @@ WEIGHT = BIAS = floats((4,))
 MEAN, VARIANCE = floats((4,), requires_grad=False), floats((4,), low=0.5, requires_grad=False)
 FEATURES = floats((5, 4), (3, 4, 5), (2, 4, 3, 3), (2, 4, 2, 3, 2))
 NEEDS_BOTH = "OneFlow ignores a weight that comes without a bias"
-UNCHECKED = "OneFlow does not check this"
 
 
 def channels_last(torch, x, weight, channel_pos):

@@ -125,6 +125,6 @@ CASES = [
         AT_ONE,
         2,
         output_size=(1, 4),
-        unlike_oneflow="OneFlow does not check this",
+        unlike_oneflow=UNCHECKED,
     ),
 ]

@@ -1,4 +1,4 @@
-from harness import OMITTED, floats, functional, layer, refused, tensors, typed
+from harness import OMITTED, UNCHECKED, floats, functional, layer, refused, tensors, typed
 
 LINE, IMAGE, VOLUME = floats((2, 2, 5)), floats((2, 2, 5, 4)), floats((1, 2, 3, 4, 2))
 CORNERS = [OMITTED, False, True]
@@ -6,7 +6,6 @@ SCALES = [2, 3.0, 1.7, 0.6]
 RECOMPUTE = [OMITTED, True]
 PADDINGS = ["zeros", "border", "reflection"]
 POINTS = floats((2, 3, 2, 2), low=-1.3, high=1.3) + floats((2, 3, 2, 2), low=-6, high=6)
-UNCHECKED = "OneFlow does not check this"
 
 
 def ties_away_from_zero(torch, x, grid, mode, padding_mode, align_corners):
