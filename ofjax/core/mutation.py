@@ -52,7 +52,10 @@ def write_all(writes: Iterable[tuple[Tensor, Value]]) -> None:
 
 
 def write(tensor: Tensor, new: Value) -> None:
-    """Replace a tensor's elements with a value of its shape and dtype, off the tape."""
+    """Replace a tensor's elements with a value of its shape and dtype, off the tape.
+
+    For a view with steps, any shape that broadcasts to the view's will do.
+    """
     storage, view = tensor._storage, tensor._view
     if view is not None and view.steps:
         if (buffer := storage.shared_buffer()) is not None:

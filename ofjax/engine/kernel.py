@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ofjax.engine.counters import counters
-from ofjax.engine.numpy_evaluator import NumpyFunction
-from ofjax.engine.value import Order, Place, Shape, Spec, inverse, rearrange
+from ofjax.engine.numpy_evaluator import HostFunction, NumpyFunction
+from ofjax.engine.value import CPU, Order, Place, Shape, Spec, inverse, rearrange
 
 ArrayFunction = Callable[..., Sequence[Any]]
 
@@ -26,7 +26,6 @@ class Kernel:
 
     Attributes:
         serial: Stands for the kernel in a queue's signature; never reused.
-        staged: Adds the kernel to the JAX program being traced.
     """
 
     outputs: tuple[Spec, ...]
@@ -38,10 +37,15 @@ class Kernel:
         self.inputs = tuple(inputs)
         self.place = place
         self.serial = next(_serials)
-        self.staged = _jit(name, function)
+        self._function = function
+
+    @cached_property
+    def staged(self) -> Any:
+        """Adds the kernel to the JAX program being traced."""
+        return _jit(self.name, self._function)
 
     @property
-    def numpy_function(self) -> NumpyFunction:
+    def numpy_function(self) -> HostFunction:
         raise NotImplementedError
 
     @property
@@ -81,6 +85,25 @@ class TracedKernel(Kernel):
         return NumpyFunction(self._jaxpr)
 
 
+class UntracedKernel(Kernel):
+    """A kernel with one result of a known spec, which NumPy computes without a trace."""
+
+    def __init__(
+        self,
+        name: str,
+        function: ArrayFunction,
+        inputs: Sequence[Spec],
+        output: Spec,
+        on_host: HostFunction,
+    ) -> None:
+        super().__init__(name, function, inputs, output.place or CPU)
+        self.outputs, self._on_host = (output,), on_host
+
+    @property
+    def numpy_function(self) -> HostFunction:
+        return self._on_host
+
+
 class PointwiseKernel(Kernel):
     """A kernel traced once per dtype, at shape `()`, so that a new shape costs no trace."""
 
@@ -90,8 +113,9 @@ class PointwiseKernel(Kernel):
         # The widest operand that has a hidden order lends it to the result.
         orders = (spec.order for spec in inputs if spec.order and len(spec.order) == len(shape))
         order = self._order = next(orders, None)
-        self._on_scalars = _on_scalars(name, function, tuple(spec.dtype for spec in inputs))
+        self._on_scalars = on_scalars(name, function, tuple(spec.dtype for spec in inputs))
         self.outputs = tuple(Spec(shape, d, place, order) for d in self._on_scalars.result_dtypes)
+        self._broadcasts = any(spec.shape not in (shape, ()) for spec in inputs)
         physical_shape = self.outputs[0].physical_shape
 
         def on_arrays(*arrays: jax.Array) -> list[jax.Array]:
@@ -113,12 +137,25 @@ class PointwiseKernel(Kernel):
     def run_on_numpy(self, *arrays: np.ndarray) -> list[np.ndarray]:
         aligned = [rearrange(a, spec.order, self._order) for a, spec in zip(arrays, self.inputs)]
         shape = self.outputs[0].physical_shape
+        if self._broadcasts:
+            aligned = list(map(_with_last_axis_innermost, aligned))
         results = self._on_scalars(*aligned)
         return [r if r.shape == shape else np.broadcast_to(r, shape) for r in results]
 
 
+def _with_last_axis_innermost(array: np.ndarray) -> np.ndarray:
+    """NumPy loops in memory order, which is slow if that puts a short broadcast axis innermost.
+
+    Normalising a permuted image takes five times as long as it does with this copy.
+    """
+    if array.flags.c_contiguous:
+        return array
+    return array.copy() if abs(array.strides[-1]) > min(map(abs, array.strides)) > 0 else array
+
+
 @lru_cache(maxsize=2048)
-def _on_scalars(name: str, function: ArrayFunction, dtypes: tuple[np.dtype, ...]) -> NumpyFunction:
+def on_scalars(name: str, function: ArrayFunction, dtypes: tuple[np.dtype, ...]) -> NumpyFunction:
+    """An elementwise function traced at shape `()`. NumPy runs the result on any shapes."""
     return NumpyFunction(_trace(_jit(name, function), [((), dtype) for dtype in dtypes]))
 
 

@@ -32,12 +32,32 @@ class _Instruction(NamedTuple):
     targets: list[int]
 
 
-class NumpyFunction:
-    """A closed jaxpr, flattened into instructions over numbered registers.
+class HostFunction:
+    """A function of NumPy arrays, with the static size of its work.
 
     Attributes:
         missing: The primitives without a NumPy rule. The function runs only if there are none.
+        elements: How many it computes, over all its primitives.
     """
+
+    def __init__(self, run: Callable[..., Any], primitives: int, elements: int) -> None:
+        self.missing: set[str] = set()
+        self._run, self._primitives, self.elements = run, primitives, elements
+
+    def __len__(self) -> int:
+        return self._primitives
+
+    def cost(self, repeats: int = 1) -> float:
+        """Estimated microseconds, with every array `repeats` times as large as when traced."""
+        overhead = len(self) * _MICROSECONDS_PER_PRIMITIVE
+        return overhead + repeats * self.elements * _MICROSECONDS_PER_ELEMENT
+
+    def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        return self._run(*arrays)
+
+
+class NumpyFunction(HostFunction):
+    """A closed jaxpr, flattened into instructions over numbered registers."""
 
     def __init__(self, closed_jaxpr: Any) -> None:
         self.result_dtypes = [result.dtype for result in closed_jaxpr.out_avals]
@@ -45,9 +65,9 @@ class NumpyFunction:
         instructions: list[_Instruction] = []
         self._results = self._flatten(closed_jaxpr, range(len(self._registers)), instructions)
 
-        self.missing: set[str] = set()
+        self.missing = set()
         self._steps: list[tuple[Callable, list[int], list[tuple[int, np.dtype]], set[int]]] = []
-        self._elements, self._loop_cost = 0, 0.0
+        self.elements, self._loop_cost = 0, 0.0
         needed = set(self._results)
         for equation, sources, targets in reversed(instructions):
             if needed.isdisjoint(targets):
@@ -65,18 +85,13 @@ class NumpyFunction:
                 variables = equation.outvars
                 if equation.primitive.name.startswith(("reduce", "arg")):
                     variables = equation.invars
-                self._elements += sum(math.prod(var.aval.shape) for var in variables)
+                self.elements += sum(math.prod(var.aval.shape) for var in variables)
             needed.update(sources)
         self._steps.reverse()
-
-    def __len__(self) -> int:
-        return len(self._steps)
+        self._primitives = len(self._steps)
 
     def cost(self, repeats: int = 1) -> float:
-        """Estimated microseconds, with every array `repeats` times as large as when traced."""
-        elements = repeats * self._elements
-        overhead = len(self) * _MICROSECONDS_PER_PRIMITIVE
-        return overhead + elements * _MICROSECONDS_PER_ELEMENT + self._loop_cost
+        return super().cost(repeats) + self._loop_cost
 
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         registers = self._registers.copy()

@@ -58,7 +58,7 @@ def _select_n(which: Array, *cases: Array) -> Array:
 
 
 def _convert(x: Array, *, new_dtype: np.dtype, **_: Any) -> Array:
-    if jnp.issubdtype(x.dtype, jnp.floating) and np.dtype(new_dtype).kind in "iu":
+    if np.dtype(new_dtype).kind in "iu" and jnp.issubdtype(x.dtype, jnp.floating):
         # XLA saturates, and maps NaN to 0.
         limits, wide = np.iinfo(new_dtype), x.astype(np.float64)
         inside = np.where(np.isnan(wide), 0, wide).astype(new_dtype)
@@ -67,6 +67,8 @@ def _convert(x: Array, *, new_dtype: np.dtype, **_: Any) -> Array:
         )
     if x.dtype.kind == "c" and np.dtype(new_dtype).kind != "c":
         x = x.real
+    if x.dtype == np.uint8:  # A permuted image is cheapest to put in order while it is narrow.
+        x = np.asarray(x, order="C")
     return x.astype(new_dtype, copy=False)
 
 

@@ -110,17 +110,27 @@ def copy_(input: Tensor, src: Tensor | np.ndarray | Number, non_blocking: bool =
         return set_elements(input, src)
 
 
+def shape_of(value: Any) -> tuple[int, ...]:
+    """`np.shape`, without making an array of a number."""
+    return () if isinstance(value, Number) else tuple(np.shape(value))
+
+
 def set_elements(input: Tensor, src: Tensor | Number) -> Tensor:
     """Write a tensor or a number over all the elements, and record that on the tape."""
-    shape = np.shape(src)
+    shape = shape_of(src)
     if not expands_to(shape, input._shape):
         raise RuntimeError(
-            f"cannot write a value of shape {tuple(shape)} to a tensor of shape {input._shape}"
+            f"cannot write a value of shape {shape} to a tensor of shape {input._shape}"
         )
     is_taped = context.grad_enabled and edge_of(input) is not None
     if isinstance(src, TensorBase) and src._spec is input._spec and not is_taped:
         return assign(input, clone(src))
-    filled = dispatch(pointwise.overwrite, input, src, place=input._place)
+    has_history = is_taped or (isinstance(src, TensorBase) and edge_of(src) is not None)
+    if input._view is not None and input._view.steps and not has_history:
+        # The write broadcasts, so that only it has the view's shape, which is often new.
+        filled = dispatch(pointwise.cast, src, dtype=input.dtype.numpy, place=input._place)
+    else:
+        filled = dispatch(pointwise.overwrite, input, src, place=input._place)
     return assign(input, filled, is_constant=not isinstance(src, TensorBase))
 
 

@@ -20,7 +20,7 @@ from ofjax.core.recorder import host_value
 from ofjax.core.size import broadcast, expands_to
 from ofjax.core.tensor_base import TensorBase, geometry, make_view, require_tensors, wrap
 from ofjax.engine.value import CPU, Value
-from ofjax.functions.conversion import set_elements
+from ofjax.functions.conversion import set_elements, shape_of
 from ofjax.functions.creation import tensor
 from ofjax.functions.views import position_in
 from ofjax_ops import indexing as ops
@@ -174,7 +174,7 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
         set_elements(target, _without_leading_ones(value, target.ndim))
         return
     first = indices[0]
-    if len(indices) == 1 and first.tensor.dtype in _MASK_DTYPES and set(np.shape(value)) <= {1}:
+    if len(indices) == 1 and first.tensor.dtype in _MASK_DTYPES and set(shape_of(value)) <= {1}:
         # One value under a mask is a select, which need not read the mask.
         trailing = (1,) * (target.ndim - first.axis - first.tensor.ndim)
         mask, fill = (
@@ -207,9 +207,9 @@ def _put(target: Tensor, indices: list[_Index], value: Any, add: bool) -> None:
     positions, axes = _positions(target, indices)
     shape = _gathered_shape(target._shape, positions, axes)
     value = _without_leading_ones(value, len(shape))
-    if not expands_to(np.shape(value), shape):
+    if not expands_to(shape_of(value), shape):
         raise RuntimeError(
-            f"cannot write a value of shape {tuple(np.shape(value))} to elements of shape {shape}"
+            f"cannot write a value of shape {shape_of(value)} to elements of shape {shape}"
         )
     assign(
         target,
@@ -218,7 +218,7 @@ def _put(target: Tensor, indices: list[_Index], value: Any, add: bool) -> None:
 
 
 def _without_leading_ones(value: Any, ndim: int) -> Any:
-    shape = tuple(np.shape(value))
+    shape = shape_of(value)
     extra = len(shape) - ndim
     return value.view(shape[extra:]) if extra > 0 and set(shape[:extra]) == {1} else value
 

@@ -12,13 +12,22 @@ import numpy as np
 from jax import Array, lax
 
 from ofjax_ops.declaration import Cast, op
+from ofjax_ops.searching import searchsorted
 
 Shape = tuple[int, ...]
+
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+
+
+def element_keys(key: np.ndarray, shape: Shape) -> np.ndarray:
+    """For each element of a draw, the key whose draw of shape `()` gives that element."""
+    skipped = np.arange(math.prod(shape), dtype=np.uint64) * _STEP
+    return (skipped.view(np.int64) + key).reshape(shape)
 
 
 def _bits(key: Array, shape: Shape) -> Array:
     positions = lax.iota(jnp.uint64, math.prod(shape)).reshape(shape) + np.uint64(1)
-    z = key.astype(jnp.uint64) + positions * np.uint64(0x9E3779B97F4A7C15)
+    z = key.astype(jnp.uint64) + positions * _STEP
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
@@ -84,9 +93,9 @@ def bernoulli(p: Array, key: Array, *, shape: Shape, dtype: jnp.dtype) -> Array:
 def multinomial(weights: Array, key: Array, *, count: int, replacement: bool) -> Array:
     """`count` indices along the last axis, drawn in proportion to the weights."""
     if replacement:
-        bounds = lax.cumsum(weights.astype(jnp.float64), weights.ndim - 1)[..., None, :]
-        draws = _unit(key, (*weights.shape[:-1], count, 1), jnp.float64) * bounds[..., -1:]
-        return (bounds <= draws).sum(-1, jnp.int64)
+        bounds = lax.cumsum(weights.astype(jnp.float64), weights.ndim - 1)
+        draws = _unit(key, (*weights.shape[:-1], count), jnp.float64) * bounds[..., -1:]
+        return searchsorted(bounds, draws, right=True, dtype=jnp.int64)
     # Whichever exponential clocks ring first are a sample without replacement.
     clocks = -jnp.log(_unit(key, weights.shape, weights.dtype, midpoints=True)) / weights
     return jnp.argsort(lax.stop_gradient(clocks), -1)[..., :count].astype(jnp.int64)

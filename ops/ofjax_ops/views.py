@@ -17,6 +17,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ofjax_ops.declaration import op
@@ -25,13 +26,22 @@ Step = tuple[Any, ...]
 Steps = tuple[Step, ...]
 
 
+def are_plain(steps: Steps) -> bool:
+    """Whether `take` uses NumPy alone for these steps, given a NumPy array and no traced start."""
+    return all(step[0] in ("reshape", "permute", "expand", "select", "slice") for step in steps)
+
+
 def _with_starts(steps: Steps, starts: tuple[Array, ...]) -> Iterator[tuple[Step, Any]]:
     remaining = iter(starts)
     return ((step, next(remaining) if step[0] in ("select", "slice") else None) for step in steps)
 
 
-def _window(x: Array, start: Array, size: int, axis: int) -> Array:
-    return lax.dynamic_slice_in_dim(x, start, size, axis, allow_negative_indices=False)
+def _window(x: Any, start: Any, length: int, axis: int, stride: int = 1) -> Any:
+    span = max((length - 1) * stride + 1, 0)
+    if isinstance(x, np.ndarray) and not isinstance(start, Array):
+        return x[(slice(None),) * axis + (slice(int(start), int(start) + span, stride),)]
+    window = lax.dynamic_slice_in_dim(x, start, span, axis, allow_negative_indices=False)
+    return window if stride == 1 else lax.slice_in_dim(window, 0, None, stride, axis)
 
 
 def _take_step(x: Array, step: Step, start: Array) -> Array:
@@ -41,12 +51,11 @@ def _take_step(x: Array, step: Step, start: Array) -> Array:
         case ("permute", axes):
             return x.transpose(axes)
         case ("expand", shape):
-            return jnp.broadcast_to(x, shape)
+            return (np if isinstance(x, np.ndarray) else jnp).broadcast_to(x, shape)
         case ("select", axis):
             return _window(x, start, 1, axis).squeeze(axis)
         case ("slice", axis, length, stride):
-            window = _window(x, start, max((length - 1) * stride + 1, 0), axis)
-            return window if stride == 1 else lax.slice_in_dim(window, 0, None, stride, axis)
+            return _window(x, start, length, axis, stride)
         case ("diagonal",):
             count = x.shape[-1]
             flat = x.reshape(*x.shape[:-2], count * count)
@@ -87,15 +96,16 @@ def take(x: Array, *starts: Array, steps: Steps) -> Array:
 
 @op(complex=True)
 def put(x: Array, part: Array, *starts: Array, steps: Steps) -> Array:
-    """`x` with the elements that the view shows replaced by `part`."""
+    """`x` with the elements that the view shows replaced by `part`, which is broadcast."""
     if any(step[0] in ("expand", "diagonal", "unfold", "strided") for step in steps):
         # These steps have no inverse, so find out where each element came from.
         positions = take(jnp.arange(x.size).reshape(x.shape), *starts, steps=steps)
         return x.ravel().at[positions].set(part, unique_indices=True).reshape(x.shape)
     chain = list(_with_starts(steps, starts))
     wholes = [x]
-    for step, start in chain[:-1]:
+    for step, start in chain:
         wholes.append(_take_step(wholes[-1], step, start))
+    part = jnp.broadcast_to(part, wholes.pop().shape)
     for whole, (step, start) in reversed(list(zip(wholes, chain))):
         part = _put_step(whole, part, step, start)
     return part
