@@ -12,6 +12,10 @@ def numbers(count):
     return data.TensorDataset(flow.arange(count))
 
 
+def stop(_):
+    raise StopIteration
+
+
 def listed(loader):
     return [x.tolist() for (x,) in loader]
 
@@ -38,6 +42,7 @@ def test_a_stream():
             return ((i,) for i in range(3))
 
     assert listed(data.DataLoader(Stream(), batch_size=2)) == [[0, 1], [2]]
+    assert listed(data.DataLoader(Stream() + Stream(), batch_size=4)) == [[0, 1, 2, 0], [1, 2]]
 
 
 def test_shuffling_differs_by_epoch_and_repeats_by_seed():
@@ -56,6 +61,49 @@ def test_samplers():
     assert sorted(data.SubsetRandomSampler([7, 8, 9])) == [7, 8, 9]
     assert sorted(list(data.RandomSampler(range(3), num_samples=7))[3:6]) == [0, 1, 2]
     assert set(data.RandomSampler(range(3), replacement=True, num_samples=50)) == {0, 1, 2}
+    assert set(data.WeightedRandomSampler([1, 0, 2], 50)) == {0, 2}
+    assert len(list(data.WeightedRandomSampler(np.ones(300_000), 300_000))) == 300_000
+    assert sorted(data.WeightedRandomSampler([1, 0, 2], 2, replacement=False)) == [0, 2]
+
+
+@pytest.mark.parametrize("size, ranks", [(7, 3), (6, 3), (2, 5), (0, 2)])
+@pytest.mark.parametrize("drop_last", [False, True])
+def test_ranks_get_the_shares_that_pytorch_gives_them(size, ranks, drop_last):
+    torch = pytest.importorskip("torch")
+    for rank in range(ranks):
+        arguments = range(size), ranks, rank, False, 0, drop_last
+        ours = data.DistributedSampler(*arguments)
+        theirs = torch.utils.data.DistributedSampler(*arguments)
+        assert (list(ours), len(ours)) == (list(theirs), len(theirs))
+
+
+def test_ranks_agree_on_an_order_for_each_epoch(monkeypatch):
+    def share(rank, epoch):
+        monkeypatch.setenv("RANK", str(rank))
+        sampler = data.distributed.DistributedSampler(range(20))
+        sampler.set_epoch(epoch)
+        return list(sampler)
+
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert sorted(share(0, 1) + share(1, 1)) == list(range(20))
+    assert share(0, 0) == share(0, 0) != share(0, 1)
+
+
+def test_patches_of_new_sizes_cost_no_trace():
+    def augment(size):
+        x = flow.ones(3, 40, 40) * 2
+        x[:, 1:size, 2:size] = 0
+        x[0, :size, :size] = flow.empty(size, size).normal_()
+        x[1, size:] = flow.rand(40 - size, 1)
+        x[2].t()[:size, ::2] = flow.randint(5, (size, 20))
+        return (x[:, :size, None] / 2).tolist(), flow.from_numpy(np.ones(40))[:size].tolist()
+
+    with flow.engine.use_executor("numpy"):
+        augment(5)
+        with Spent() as spent:
+            for size in range(6, 12):
+                augment(size)
+    assert spent.traces == 0
 
 
 @pytest.mark.parametrize("lengths", [[5, 2], [0.7, 0.3]])
@@ -105,11 +153,13 @@ def test_random_ops_on_samples_do_not_stop_the_step_from_repeating():
         (lambda: data.DataLoader(numbers(3), shuffle=True, sampler=[0]), ValueError, "only one of"),
         (lambda: data.DataLoader(numbers(3), 2, batch_sampler=[[0]]), ValueError, "batch_size=2"),
         (lambda: data.DataLoader(numbers(3), 0), ValueError, "but got 0"),
-        (
-            lambda: data.DataLoader([], num_workers=1, worker_init_fn=print),
-            NotImplementedError,
-            "worker_init_fn",
-        ),
+        (lambda: data.DataLoader([], timeout=1), ValueError, "needs num_workers"),
+        (lambda: data.DataLoader([], prefetch_factor=0), ValueError, "are 0, 0 and 0"),
+        (lambda: data.DataLoader([], multiprocessing_context="clone"), ValueError, "'clone'"),
+        (lambda: data.DataLoader([], multiprocessing_context=3), TypeError, "but is 3"),
+        (lambda: list(data.DataLoader([[]], collate_fn=stop)), RuntimeError, "StopIteration"),
+        (lambda: data.DistributedSampler([], 2, 2), ValueError, "rank 2"),
+        (lambda: data.WeightedRandomSampler([[1]], 1), ValueError, r"\(1, 1\)"),
         (lambda: data.TensorDataset(flow.ones(2), flow.ones(3)), ValueError, r"\(2,\), \(3,\)"),
         (lambda: data.random_split(numbers(3), [1, 1]), ValueError, "3 samples"),
         (

@@ -1,6 +1,7 @@
 """The XLA runtime: its settings and devices. Nothing here starts it until a device is asked for."""
 
 import ctypes
+import multiprocessing
 import os
 import platform
 from functools import cache
@@ -15,12 +16,23 @@ jax.config.update("jax_enable_x64", True)
 # little and costs about 0.1 ms. Run in place, a launch also raises its own errors.
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 
+# A spawned process has its name before it imports the user's script, which may ask for a GPU.
+WORKER_NAME = "DataLoaderWorker"
+
 _starting_process: int | None = None
 
 
 def is_usable() -> bool:
     """Whether this process may call XLA. A fork loses XLA's threads, so calls would hang."""
     return _starting_process in (None, os.getpid())
+
+
+def become_worker(is_forked: bool) -> None:
+    """Set up a loader's worker. A forked one leaves XLA alone, whatever its parent has done."""
+    global _starting_process
+    if is_forked:
+        _starting_process = os.getppid()
+    _keep_freed_memory()
 
 
 def wait() -> None:
@@ -36,6 +48,8 @@ def device_count(kind: str) -> int:
 
 def jax_device(place: Place) -> jax.Device:
     """The JAX device behind a place."""
+    if not is_usable():
+        raise RuntimeError(f"a forked process cannot use XLA on {place}. Keep its data on the CPU.")
     return _devices(place.kind)[place.number]
 
 
@@ -45,6 +59,8 @@ def _devices(kind: str) -> list[jax.Device]:
     if _starting_process is None:
         _starting_process = os.getpid()
         _keep_freed_memory()
+    if multiprocessing.current_process().name.startswith(WORKER_NAME):
+        jax.config.update("jax_platforms", "cpu")  # JAX would take most of a GPU's memory.
     try:
         return jax.local_devices(backend="gpu" if kind == "cuda" else kind)
     except RuntimeError:

@@ -4,8 +4,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
+from ofjax.core.dtype import float64
 from ofjax.core.generator import Generator
-from ofjax.functions.random import randint, randperm
+from ofjax.functions.creation import tensor
+from ofjax.functions.random import multinomial, randint, randperm
 
 T = TypeVar("T", covariant=True)
 
@@ -74,6 +76,31 @@ class SubsetRandomSampler(Sampler[int]):
 
     def __len__(self) -> int:
         return len(self.indices)
+
+
+class WeightedRandomSampler(Sampler[int]):
+    """`num_samples` indices, each drawn in proportion to its weight."""
+
+    def __init__(
+        self,
+        weights: Any,
+        num_samples: int,
+        replacement: bool = True,
+        generator: Generator | None = None,
+    ) -> None:
+        self.weights = tensor(weights, float64, "cpu")
+        if self.weights.ndim != 1 or num_samples < 1:
+            raise ValueError(
+                f"cannot draw {num_samples} samples from weights of shape {self.weights._shape}"
+            )
+        self.num_samples, self.replacement, self.generator = num_samples, replacement, generator
+
+    def __iter__(self) -> Iterator[int]:
+        drawn = multinomial(self.weights, self.num_samples, self.replacement, self.generator)
+        return iter(drawn.tolist())
+
+    def __len__(self) -> int:
+        return self.num_samples
 
 
 class BatchSampler(Sampler[list]):
