@@ -23,6 +23,7 @@ lint: $(VENV)/has-lint
 bench: $(VENV)/has-test
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/accumulation.py
+	$(BIN)/python benchmarks/loader.py
 
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"

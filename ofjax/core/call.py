@@ -26,7 +26,7 @@ class Call:
     """
 
     def __init__(
-        self, op: Op, static: Static, kinds: tuple[Kind | None, ...], half: np.dtype | None
+        self, op: Op, static: Static, kinds: tuple[Kind | None, ...], half: np.dtype | None = None
     ) -> None:
         if half is not None:
             kinds = tuple(

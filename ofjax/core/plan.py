@@ -17,6 +17,7 @@ from jax import Array
 from ofjax.core import size
 from ofjax.core.call import Static, call_for, pull, substitute
 from ofjax.core.promotion import is_inexact, kind_of
+from ofjax.core.untraced import untraced
 from ofjax.engine.kernel import Kernel, PointwiseKernel, TracedKernel
 from ofjax.engine.value import CPU, Order, Place, Spec, rearrange
 from ofjax_ops.declaration import Family, Op
@@ -59,6 +60,8 @@ class Plan:
             if op.family is Family.POINTWISE:
                 shape = size.broadcast(*[spec.shape for spec in inputs])
                 self.kernel = PointwiseKernel(op.name, self.call, inputs, place, shape)
+            elif not wanted and (kernel := untraced(op, static, self._forward, inputs, place)):
+                self.kernel = kernel
             else:
                 function = self._with_residuals if wanted else self._forward
                 self.kernel = TracedKernel(op.name, function, inputs, place, self._order_of)

@@ -175,7 +175,7 @@ def _run_in_xla(
 ) -> list[Any]:
     if not runtime.is_usable():
         raise RuntimeError(
-            f"{kernel.name} needs XLA, which cannot run in a process forked after XLA started. "
+            f"{kernel.name} needs XLA, which cannot run in this forked process. "
             "Start the process with multiprocessing's 'spawn' method."
         )
     first = len(arguments)

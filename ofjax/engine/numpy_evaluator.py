@@ -118,12 +118,12 @@ class NumpyFunction(HostFunction):
         jaxpr = closed.jaxpr
         register_of = dict(zip(jaxpr.invars, arguments))
         for variable, constant in zip(jaxpr.constvars, closed.consts):
-            register_of[variable] = self._allocate(np.asarray(constant, variable.aval.dtype))
+            register_of[variable] = self._allocate(_on_host(constant, variable.aval.dtype))
 
         def locate(atom: Any) -> int:
             dtype = atom.aval.dtype
             if isinstance(atom, Literal):
-                return self._allocate(np.asarray(atom.val, dtype))
+                return self._allocate(_on_host(atom.val, dtype))
             return register_of[atom]
 
         for equation in jaxpr.eqns:
@@ -136,6 +136,11 @@ class NumpyFunction(HostFunction):
                 instructions.append(_Instruction(equation, sources, targets))
             register_of.update(zip(equation.outvars, targets))
         return [locate(atom) for atom in jaxpr.outvars]
+
+
+def _on_host(constant: Any, dtype: Any) -> Any:
+    """A JAX key has no NumPy form, and needs none: only primitives without a rule take one."""
+    return np.asarray(constant, dtype) if isinstance(dtype, np.dtype) else None
 
 
 class _Scan:

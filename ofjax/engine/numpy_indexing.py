@@ -45,6 +45,8 @@ def _locate_windows(
         in_range &= starts[axis] == indices[..., position]
     for axis, index_axis in batch_axes:
         starts[axis] = np.indices(batch_shape, sparse=True)[index_axis]
+    if not x.size:  # No window fits, and an empty result needs none.
+        x = np.zeros(np.maximum(x.shape, sizes), x.dtype)
     windows = np.lib.stride_tricks.sliding_window_view(x, sizes, writeable=x.flags.writeable)
     return windows, tuple(starts), in_range
 

@@ -1,4 +1,4 @@
-from harness import OMITTED, Case, floats, functional, ints, layer, refused, typed
+from harness import OMITTED, UNCHECKED, Case, floats, functional, ints, layer, refused, typed
 
 INPUTS = {1: floats((2, 2, 4)), 2: floats((2, 2, 4, 3)), 3: floats((1, 2, 3, 3, 4))}
 IMAGES = floats((2, 2, 5, 4))

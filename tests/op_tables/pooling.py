@@ -2,7 +2,18 @@ from math import inf, nan
 
 import numpy as np
 
-from harness import OMITTED, Case, floats, functional, ints, layer, refused, tensors, typed
+from harness import (
+    OMITTED,
+    UNCHECKED,
+    Case,
+    floats,
+    functional,
+    ints,
+    layer,
+    refused,
+    tensors,
+    typed,
+)
 
 FLAG = [OMITTED, True]
 INPUTS = {1: floats((2, 2, 9)), 2: floats((2, 3, 7, 6)), 3: floats((1, 2, 4, 5, 4))}
