@@ -3,6 +3,7 @@
 import argparse
 import collections
 import io
+import json
 import os
 import pickle
 import subprocess
@@ -19,6 +20,8 @@ import oneflow as flow
 from support import assert_close, assert_same_state, batch, classifier, train_step
 
 nn = flow.nn
+# OneFlow 0.9.0 wrote the directories, and PyTorch 2.13 the .pt file.
+SAMPLES = Path(__file__).with_name("checkpoints")
 LAYOUTS = pytest.mark.parametrize("as_directory", [False, True], ids=["file", "directory"])
 
 
@@ -131,6 +134,24 @@ def test_the_file_is_what_oneflow_1_reads(path):
         11,
         "cpu",
     )
+
+
+def as_recorded(item):
+    if isinstance(item, flow.Tensor):
+        kind = {"tensor": type(item).__name__, "dtype": str(item.dtype).split(".")[1]}
+        return kind | {"shape": list(item.shape), "values": item.flatten().tolist()}
+    if isinstance(item, dict):
+        return {type(item).__name__: [[key, as_recorded(value)] for key, value in item.items()]}
+    if isinstance(item, tuple):
+        return {"tuple": as_recorded(list(item))}
+    return list(map(as_recorded, item)) if isinstance(item, list) else item
+
+
+@pytest.mark.parametrize(
+    "name, expected", json.loads((SAMPLES / "expected.json").read_text()).items()
+)
+def test_what_oneflow_and_pytorch_wrote_loads_as_it_does_there(name, expected):
+    assert as_recorded(flow.load(SAMPLES / name)) == expected
 
 
 def write_variable(folder, array, type_name):
