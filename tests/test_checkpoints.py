@@ -60,6 +60,7 @@ def test_everything_plain_comes_back(path, as_directory):
         ],
         others=[flow.float16, flow.Size([2]), flow.device("cuda:1"), argparse.Namespace(lr=0.1)],
         python=[None, b"bytes", 1j, {1}, collections.Counter("aa"), collections.defaultdict(list)],
+        more=[range(3), bytearray(b"a")],
     )
     flow.save(saved, path, save_as_external_data=as_directory)
     loaded = flow.load(str(path))
@@ -184,8 +185,10 @@ def test_pytorchs_files_and_safetensors_load(path, as_stream):
         "conjugate": torch.tensor([1j]).conj(),
         "numpy": [np.arange(2), np.float64(3)],
     }
+    grid.note = "an attribute"
     torch.save(saved, path)
     loaded = load()
+    assert loaded["grid"].note == grid.note
     assert described(loaded) == described(saved)
     loaded["grid"].zero_()
     assert loaded["column"].tolist() == [0, 0]
@@ -330,5 +333,28 @@ def test_wrong_arguments(path):
         flow.save(str(path), flow.ones(1))
     with pytest.raises(TypeError, match="state_dict"):
         flow.save(nn.Graph(), path)
-    with pytest.raises(FileNotFoundError, match="checkpoint does not exist"):
-        flow.save(1, path / "inner")
+    flow.save(1, path)
+    with pytest.raises(FileExistsError, match="is a file"):
+        flow.save(1, path, save_as_external_data=True)
+
+
+@LAYOUTS
+def test_missing_directories_are_made(path, as_directory):
+    flow.save(1, path / "a" / "b", save_as_external_data=as_directory)
+    assert flow.load(path / "a" / "b") == 1
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_written_to_and_not_replaced(path):
+    os.mkfifo(path)
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        flow.save(7, path)
+        assert (flow.load(reader), path.is_fifo()) == (7, True)
+
+
+def test_bfloat16_is_widened_and_narrowed_in_pieces(path, monkeypatch):
+    for module in (flow.serialization.pickler, flow.serialization.oneflow_pickle):
+        monkeypatch.setattr(module, "CHUNK_BYTES", 8)
+    saved = [flow.randn(size).bfloat16() for size in (0, 2, 5)] + [flow.randn(5)]
+    flow.save(saved, path)
+    assert described(flow.load(path)) == described(saved)

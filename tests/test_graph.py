@@ -235,7 +235,9 @@ def test_printing_and_debugging_show_the_modules_and_their_settings(capsys):
 
 
 def test_accumulation_joins_outputs_and_refuses_inputs_that_do_not_divide():
-    graph = as_graph(lambda x: (x.sum(), x.sum(0), x * 1))
+    weight = nn.Parameter(flow.ones(()))
+    graph = as_graph(lambda x: (weight * 1).backward() or (x.sum(), x.sum(0), x * 1))
+    graph.add_optimizer(optim.SGD([weight]))
     graph.config.set_gradient_accumulation_steps(2)
     outputs = graph(flow.arange(8).view(4, 2))
     assert [o.tolist() for o in outputs] == [
@@ -457,3 +459,37 @@ def test_mistakes():
         object.__new__(nn.Graph).add_optimizer(optimizer)
     with pytest.raises(RuntimeError, match="without an optimizer"):
         as_graph(lambda x: layer(x).backward())(flow.ones(1))
+
+
+def test_reshaping_in_place_moves_no_element_of_an_input_and_is_refused_for_state():
+    x = flow.arange(6.0).view(2, 3)
+    assert as_graph(lambda x: x.t_().add_(1))(x).tolist() == [[1, 4], [2, 5], [3, 6]]
+    assert x.tolist() == [[1, 2, 3], [4, 5, 6]]
+    with pytest.raises(RuntimeError, match="without an underscore"):
+        as_graph(x.t_)()
+
+
+def test_as_in_oneflow_inference_ignores_accumulation_and_outputs_precede_the_update():
+    weight = nn.Parameter(flow.ones(()))
+    inference = as_graph(flow.sum)
+    inference.config.set_gradient_accumulation_steps(2)
+    training = as_graph(lambda: (weight * 1).backward() or weight.to(flow.Tensor))
+    training.add_optimizer(optim.SGD([weight], lr=1))
+    assert (inference(flow.ones(4)).tolist(), training().item(), weight.item()) == (4, 1, 0)
+
+
+def test_the_two_zeros_are_different_inputs():
+    for divide in (as_graph(flow.div), flow.interop.wrap(lambda x, y: x / y)):
+        assert [divide(flow.ones(()), zero).item() for zero in (0.0, -0.0)] == [flow.inf, -flow.inf]
+
+
+def test_state_that_a_checkpoint_lacks_for_a_whole_parameter_starts_afresh():
+    model = nn.Linear(6, 3)
+    graph = Train(model, optim.Adam(model.parameters()))
+    graph(*batch(0))
+    saved = copy.deepcopy(graph.state_dict())
+    graph.load_state_dict({key: item for key, item in saved.items() if "bias-" not in key})
+    assert [graph.state_dict()[f"model.{n}-v"].any().item() for n in ("weight", "bias")] == [
+        True,
+        False,
+    ]

@@ -269,3 +269,20 @@ def test_without_flax_the_error_says_how_to_get_it(monkeypatch):
     for convert in (to_nnx, from_nnx):
         with pytest.raises(ImportError, match=r"ofjax\[flax\]"):
             convert(nn.Linear(1, 1))
+
+
+def test_a_parameter_behind_a_closure_is_refused():
+    model = nn.Linear(2, 1)
+    model.forward = lambda x, inner=model.forward: inner(x)
+    apply, state = pure(model)
+    for call in (lambda x: apply(state, None, x), to_nnx(model)):
+        with pytest.raises(RuntimeError, match="'weight' through a closure"):
+            call(np.ones(2, "f4"))
+
+
+def test_a_normalised_weight_follows_the_state():
+    model, x = nn.utils.weight_norm(nn.Linear(2, 1, bias=False)), flow.ones(2)
+    expected = 2 * model(x)
+    apply, state = pure(model)
+    state["params"]["weight_g"] *= 2
+    assert_close(apply(state, None, x)[0], expected)

@@ -142,3 +142,20 @@ def test_the_eager_protocol():
         amp.StaticGradScaler(0)
     with pytest.raises(ValueError, match="float64"):
         flow.autocast("cpu", flow.float64)
+
+
+def test_in_a_graph_scale_does_not_scale_again_and_a_skipped_step_holds_the_schedule():
+    def start():
+        optimizer = flow.optim.SGD([weight], lr=1)
+        graph = nn.Graph.trace(lambda x: scaler.scale(weight * x).backward())
+        graph.add_optimizer(optimizer, lr_sch=flow.optim.lr_scheduler.StepLR(optimizer, 1, 0.5))
+        return graph
+
+    weight, scaler = nn.Parameter(flow.zeros(())), amp.GradScaler(8)
+    with pytest.raises(RuntimeError, match="set_grad_scaler"):
+        start()(flow.ones(()))
+    graph = start()
+    graph.set_grad_scaler(scaler)
+    for x in (1.0, flow.inf, 1.0):
+        graph(flow.tensor(x))
+    assert (weight.item(), graph.state_dict()["System-Train-TrainStep"].item()) == (-1.5, 2)

@@ -7,6 +7,7 @@ from typing import Any
 
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
+from ofjax.core.context import context
 from ofjax.core.device import Device
 from ofjax.core.dispatch import dispatch, dispatch_many
 from ofjax.core.grad_mode import no_grad
@@ -67,9 +68,13 @@ class GradScaler:
         return self._scale.item() if self._enabled else 1.0
 
     def scale(self, outputs: Any) -> Any:
-        """A loss, or each of several, times the scale."""
-        if not self._enabled:
+        """A loss, or each of several, times the scale. In its Graph, `backward` does that."""
+        if not self._enabled or context.loss_scale is self._scale:
             return outputs
+        if context.capture is not None:
+            raise RuntimeError(
+                "nothing would unscale the gradients: call the Graph's set_grad_scaler"
+            )
         if not isinstance(outputs, Tensor):
             return type(outputs)(map(self.scale, outputs))
         self._move_to(outputs.device)

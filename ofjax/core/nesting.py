@@ -29,7 +29,7 @@ def flatten(item: Any, tensors: list[Tensor]) -> Skeleton:
     if isinstance(item, tuple | list):
         return type(item), None, tuple([flatten(child, tensors) for child in item])
     if isinstance(item, _CONSTANTS):
-        return type(item), item, ()
+        return type(item), item, (repr(item),)  # -0.0 equals 0.0.
     raise TypeError(
         "a recorded function takes and returns tensors, numbers, strings and None, nested in "
         f"tuples, lists and dicts, but got a {type(item).__name__}"

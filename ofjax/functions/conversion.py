@@ -56,6 +56,8 @@ def to(
     tensor([ 1, -1], dtype=oneflow.int32)
     """
     require_tensors(input)
+    if destination and destination[0] is TensorBase.tensor_class:  # How OneFlow unwraps a proxy.
+        return input
     dtype, device = parse_destination(destination, dtype, device)
     dtype, place = dtypes.resolve(dtype, input.dtype), place_of(device, input._place)
     if dtype is input.dtype and place == input._place:

@@ -38,13 +38,10 @@ def from_jax(array: Any) -> Tensor:
     """A tensor with a copy of a JAX array's elements, on its device."""
     if isinstance(array, jax.core.Tracer):
         raise TypeError("a tensor cannot hold a tracer: under JAX's transforms, use interop.pure")
-    if (
-        not isinstance(array, jax.Array)
-        or len(array.devices()) > 1
-        or array.device.platform == "cpu"
-    ):
+    devices = list(array.devices()) if isinstance(array, jax.Array) else []
+    if len(devices) != 1 or devices[0].platform == "cpu":
         return tensor(np.asarray(array))
-    place = Place("cuda", jax.local_devices(backend="gpu").index(array.device))
+    place = Place("cuda", jax.local_devices(backend="gpu").index(devices[0]))
     with jax.ensure_compile_time_eval():
         return wrap(
             Value(Spec(array.shape, dtypes.of_numpy(array.dtype).numpy, place), array.copy())

@@ -27,8 +27,12 @@ def _become(input: Tensor, derive: Callable[[Tensor], Tensor]) -> Tensor:
             "a leaf Tensor that requires grad, or a view of one, cannot be reshaped in place. "
             "Do it under flow.no_grad(), or use the form without an underscore."
         )
-    is_captured = context.capture is not None and input._storage not in context.capture.born
-    if is_captured or is_trained(input):
+    if context.capture is not None and input._storage not in context.capture.born:
+        raise RuntimeError(
+            "a Graph's build cannot reshape a tensor from outside in place. "
+            "Use the form without an underscore."
+        )
+    if is_trained(input):
         set_data(input, derive(input))
         return input
     # A twin takes over the old geometry, and with it the role of base for earlier views.

@@ -1,11 +1,10 @@
 """The class behind `to_nnx`. Importing this file imports Flax."""
 
-import copy
 from typing import Any
 
 from flax import nnx
 
-from ofjax.interop.pure_modules import State, pure
+from ofjax.interop.pure_modules import State, pure_in_mode
 from ofjax.nn.modules.module import Module
 
 
@@ -13,9 +12,8 @@ class Wrapper(nnx.Module):
     """An ofjax module in Flax. It starts in the module's mode, and follows `eval()`."""
 
     def __init__(self, module: Module, rngs: nnx.Rngs) -> None:
-        own, state = pure(module)
-        other, _ = pure(copy.deepcopy(module).train(not module.training))
-        self.in_training, self.in_eval = (own, other) if module.training else (other, own)
+        self.in_training, state = pure_in_mode(module, training=True)
+        self.in_eval, _ = pure_in_mode(module, training=False)
         self.deterministic = not module.training
         self.params = nnx.data({name: nnx.Param(array) for name, array in state["params"].items()})
         self.buffers = nnx.data({name: nnx.BatchStat(x) for name, x in state["buffers"].items()})
@@ -23,7 +21,7 @@ class Wrapper(nnx.Module):
 
     def state(self) -> State:
         """The parameters and buffers, in the form that `load_state` takes."""
-        variables = {"params": self.params, "buffers": self.buffers}
+        variables: State = {"params": self.params, "buffers": self.buffers}
         return {kind: {n: v[...] for n, v in items.items()} for kind, items in variables.items()}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

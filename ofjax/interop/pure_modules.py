@@ -11,6 +11,7 @@ from jax import Array
 
 from ofjax._tensor import Tensor
 from ofjax.core.context import context
+from ofjax.core.nesting import leaves
 from ofjax.engine.value import CPU, Spec
 from ofjax.functions.exchange import from_jax, to_jax
 from ofjax.interop.replay import Replay
@@ -40,12 +41,21 @@ def _entries(state: Mapping[str, Mapping[str, Any]], model: State) -> list[Any]:
     return [state[kind][name] for kind, name in wanted]
 
 
+def _copy_of(module: Module) -> Module:
+    """A deep copy, in which a cached result of earlier ops is off the tape."""
+    attributes = [item for each in module.modules() for _, item in leaves(vars(each))]
+    results = [item for item in attributes if isinstance(item, Tensor) and not item.is_leaf]
+    return copy.deepcopy(module, {id(result): result.detach().clone() for result in results})
+
+
 class _Recorded:
     """A module at one signature. `changed` names the state that follows its outputs."""
 
-    def __init__(self, module: Module, arguments: Frame, specs: tuple[Spec, ...]) -> None:
+    def __init__(
+        self, module: Module, original: Module, arguments: Frame, specs: tuple[Spec, ...]
+    ) -> None:
         # Whatever the recording leaves in the module's attributes, it leaves in a copy.
-        self._module, self._arguments = copy.deepcopy(module), arguments
+        self._module, self._original, self._arguments = _copy_of(module), original, arguments
         self.replay = Replay(self._forward, specs)
 
     def _forward(self, *inputs: Tensor) -> tuple[list[Tensor], list[Tensor | None]]:
@@ -55,10 +65,11 @@ class _Recorded:
             is_trained = tensor.requires_grad
             tensor._storage, tensor._view = given._storage, None
             tensor.requires_grad_(False).requires_grad_(is_trained)
-        leaves = [x.requires_grad_(x.dtype.is_inexact) for x in inputs[len(own) :]]
+        given_leaves = [x.requires_grad_(x.dtype.is_inexact) for x in inputs[len(own) :]]
         before = [tensor._storage.value for tensor in own]
-        args, kwargs = self._arguments.filled(leaf.clone() for leaf in leaves)
+        args, kwargs = self._arguments.filled(leaf.clone() for leaf in given_leaves)
         self.outputs, outputs = split(self._module(*args, **kwargs))
+        self._refuse_the_original()
         after, names = (
             _state_of(self._module),
             [(kind, name) for kind in state for name in state[kind]],
@@ -68,8 +79,18 @@ class _Recorded:
         ]
         return [*outputs, *[after[kind][name].detach() for kind, name in self.changed]], [
             *own,
-            *leaves,
+            *given_leaves,
         ]
+
+    def _refuse_the_original(self) -> None:
+        assert context.capture is not None
+        for tensors in _state_of(self._original).values():
+            for name, tensor in tensors.items():
+                if tensor._storage in context.capture.placeholders:
+                    raise RuntimeError(
+                        f"forward reaches {name!r} through a closure or a global, where the state "
+                        "cannot replace it. Reach it through the attributes of self."
+                    )
 
 
 def pure(module: Module) -> tuple[Callable[..., tuple[Any, State]], State]:
@@ -86,13 +107,20 @@ def pure(module: Module) -> tuple[Callable[..., tuple[Any, State]], State]:
     >>> jax.jit(jax.grad(total))(state["params"], np.ones((3, 2), np.float32))["weight"].tolist()
     [[3.0, 3.0]]
     """
-    snapshot = copy.deepcopy(module)
+    return pure_in_mode(module, module.training)
+
+
+def pure_in_mode(module: Module, training: bool) -> tuple[Callable[..., tuple[Any, State]], State]:
+    """`pure`, after `train(training)` on a copy, unless that is the module's mode already."""
+    snapshot = _copy_of(module)
+    if training != module.training:
+        snapshot.train(training)
     model = _state_of(snapshot)
     place = next((tensor._place for tensor in _entries(model, model)), CPU)
 
     @lru_cache(maxsize=32)
     def recorded(arguments: Frame, specs: tuple[Spec, ...], autocast: tuple) -> _Recorded:
-        return _Recorded(snapshot, arguments, specs)
+        return _Recorded(snapshot, module, arguments, specs)
 
     def apply(state: State, key: Any, /, *inputs: Any, **options: Any) -> tuple[Any, State]:
         arguments, data = split((inputs, options))

@@ -42,7 +42,7 @@ class Replay:
                 "function would lose the write. Use register_buffer for it."
             )
         recording, results, grads = capture.recording, values[: self._count], values[self._count :]
-        self.complaints = recording.check.complaints if self._fault else []
+        self.complaints = recording.check.complaints if self._fault and recording.check else []
         self.key_count = len(capture.fed)
         fixed = [storage for storage in capture.placeholders if storage not in capture.born]
         known = [*inputs, *capture.fed, *[capture.placeholders[storage] for storage in fixed]]

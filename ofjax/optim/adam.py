@@ -56,7 +56,6 @@ class Adam(MomentOptimizer):
             ops.adam,
             state=("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2],
             data=(group["lr"], *group["betas"], group["eps"], group["weight_decay"], step),
-            counts_steps=True,
             static={
                 "decoupled_decay": self._decouples_decay,
                 "bias_correction": group["do_bias_correction"],
@@ -112,7 +111,6 @@ class LAMB(MomentOptimizer):
             ops.lamb,
             state=("exp_avg", "exp_avg_sq"),
             data=(group["lr"], *group["betas"], group["eps"], group["weight_decay"], step),
-            counts_steps=True,
             static={
                 "decoupled_decay": group["adam_w_mode"],
                 "bias_correction": group["do_bias_correction"],

@@ -43,7 +43,6 @@ class Adagrad(Optimizer):
             ops.adagrad,
             state=("sum",),
             data=(group["lr"], group["lr_decay"], group["eps"], group["weight_decay"], taken),
-            counts_steps=True,
             static={"maximize": group["maximize"]},
         )
 

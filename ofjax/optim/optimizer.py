@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ofjax._tensor import Tensor
 from ofjax.core.capture import fresh
 from ofjax.core.context import context
-from ofjax.core.dispatch import dispatch, run, value_of
+from ofjax.core.dispatch import run, value_of
 from ofjax.core.grad_mode import enable_grad
 from ofjax.core.mutation import write_all
 from ofjax.core.recorder import cut
@@ -21,7 +21,6 @@ from ofjax.functions.creation import as_tensor
 from ofjax.functions.gradients import clear_grads
 from ofjax.optim.clipping import clip_grad_norm_
 from ofjax_ops import optim as ops
-from ofjax_ops import pointwise
 
 Params = Iterable[Tensor] | Iterable[dict[str, Any]]
 
@@ -37,14 +36,12 @@ class Rule(NamedTuple):
         state: The names of the tensors that it keeps for each parameter.
         data: Its hyperparameters, in order: whatever a schedule may change.
         static: Its keyword arguments.
-        counts_steps: Whether the last of `data` goes up by one with each step.
     """
 
     function: Callable[..., Any]
     state: tuple[str, ...]
     data: tuple[float, ...]
     static: dict[str, Any]
-    counts_steps: bool = False
 
 
 class ParamGroup(dict[str, Any]):
@@ -154,11 +151,8 @@ class Optimizer:
         self.state["step"] += 1
         return result
 
-    def _update(self, skipped: Tensor | None = None) -> list[tuple[Tensor, Value]]:
-        """Record one op for each group and device, and return the writes that they call for.
-
-        `skipped` is how many of the steps that were counted did not take place.
-        """
+    def _update(self) -> list[tuple[Tensor, Value]]:
+        """Record one op for each group and device, and return the writes that they call for."""
         writes: list[tuple[Tensor, Value]] = []
         for group in self.param_groups:
             rule = self._rule(group)
@@ -170,11 +164,6 @@ class Optimizer:
                     )
             for rows in by_place.values():
                 data = fresh(partial(self._hyperparameters, group), float, len(rule.data))
-                if skipped is not None and rule.counts_steps:
-                    data = [
-                        *data[:-1],
-                        value_of(dispatch(pointwise.sub, data[-1], skipped.double())),
-                    ]
                 values = [value_of(tensor) for row in rows for tensor in row]
                 static: dict[str, Any] = {
                     "rule": rule.function,

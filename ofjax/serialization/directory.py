@@ -53,7 +53,9 @@ def _remove(folders: list[Path]) -> None:
 
 def write_directory(obj: Any, path: Path) -> None:
     """Write the new tensors beside the old ones, swap the pickle, and only then drop the old."""
-    path.mkdir(exist_ok=True)
+    if path.is_file():
+        raise FileExistsError(f"{path} is a file, which a directory cannot replace in one step")
+    path.mkdir(parents=True, exist_ok=True)
     old, leftovers = _tensor_folders(path), [*path.glob(_PARTIAL_PICKLE), path / _DONE_MARKER]
     free = (folder for i in itertools.count() if not (folder := path / f"tensor_{i}").exists())
     new: list[Path] = []

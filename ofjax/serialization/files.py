@@ -21,9 +21,12 @@ def durable(path: Path) -> Iterator[BinaryIO]:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path`, all at once, if the block succeeds."""
+    if path.exists() and not path.is_file():  # A pipe or a device is written to, and not replaced.
+        with path.open("wb") as special:
+            yield special
+        return
     path = path.resolve()
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: the directory {path.parent} does not exist")
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
     try:
         with durable(partial) as file:

@@ -4,6 +4,8 @@ from ofjax.core import dtype as dtypes
 
 VERSION = 1
 MARKER = "__oneflow__"
+# Large tensors are converted or unpacked in pieces of this size, so as to need no second copy.
+CHUNK_BYTES = 2**24
 PICKLE_NAME = "pickled_data"
 
 # Each dtype's name and number in OneFlow.

@@ -1,17 +1,22 @@
 """Reads OneFlow's pickle, on its own or as the heart of a directory."""
 
 import importlib
+import io
+import pickle
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, ClassVar
+
+import numpy as np
 
 from ofjax._tensor import Tensor
 from ofjax.core.device import Device
+from ofjax.core.dtype import bfloat16
 from ofjax.core.size import Size
 from ofjax.nn.parameter import Parameter
 from ofjax.serialization.directory import read_array
-from ofjax.serialization.format import VERSION, dtype_of
-from ofjax.serialization.pickler import NAMESPACES
+from ofjax.serialization.format import CHUNK_BYTES, VERSION, dtype_of
+from ofjax.serialization.pickler import NAMESPACES, raw_bytes
 from ofjax.serialization.tensors import MapLocation, as_instance, tensor_of
 from ofjax.serialization.unpickler import Unpickler, made_from_state
 
@@ -37,6 +42,21 @@ class _Reader(Unpickler):
         if isinstance(found, type) and issubclass(found, Tensor):
             return made_from_state(partial(self._tensor, found))
         return found
+
+    def _load_long_bytes(self) -> None:
+        """Narrow the float32 form of a bfloat16 tensor as it is read: it is twice the size."""
+        outer = self.metastack[-1] if self.metastack else []  # type: ignore[attr-defined]
+        if len(outer) != 4 or outer[1] is not bfloat16 or not isinstance(outer[3], np.ndarray):
+            return Unpickler.dispatch[pickle.BINBYTES8[0]](self)
+        size = int.from_bytes(self.read(8), "little")  # type: ignore[attr-defined]
+        narrow = io.BytesIO()
+        for start in range(0, size, CHUNK_BYTES):
+            chunk = self.read(min(CHUNK_BYTES, size - start))  # type: ignore[attr-defined]
+            narrow.write(raw_bytes(np.frombuffer(chunk, "<f4").astype(bfloat16.numpy)))
+        self.stack[-2] = bfloat16.numpy
+        self.stack.append(narrow.getvalue())
+
+    dispatch: ClassVar = Unpickler.dispatch | {pickle.BINBYTES8[0]: _load_long_bytes}
 
     def _tensor(self, kind: type[Tensor], state: dict[str, Any]) -> Tensor:
         key = state["path"] if "path" in state else id(state["data"])

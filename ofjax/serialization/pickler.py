@@ -17,7 +17,7 @@ from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
 from ofjax.core.device import Device
 from ofjax.core.dispatch import read
-from ofjax.serialization.format import MARKER, TYPE_CODES, VERSION
+from ofjax.serialization.format import CHUNK_BYTES, MARKER, TYPE_CODES, VERSION
 
 # A class is stored under its public name, which outlives the file that defines it.
 NAMESPACES = ("", ".nn", ".optim", ".optim.lr_scheduler")
@@ -42,8 +42,8 @@ class _Bytes(NamedTuple):
 
 
 def inline(tensor: Tensor) -> dict[str, Any]:
-    """The state of a tensor whose elements are inside the pickle."""
-    return {"data": _Elements(tensor), "dtype": tensor.dtype, "device": "cpu"}
+    """The state of a tensor that lies inside the pickle. The reader wants the dtype first."""
+    return {"dtype": tensor.dtype, "data": _Elements(tensor), "device": "cpu"}
 
 
 def raw_bytes(array: np.ndarray) -> memoryview:
@@ -89,8 +89,11 @@ class Pickler(pickle._Pickler):
     def save(self, obj: Any, save_persistent_id: bool = True) -> None:
         if not isinstance(obj, _Bytes):
             return super().save(obj, save_persistent_id)  # type: ignore[misc]
-        data = raw_bytes(read(obj.tensor).astype(obj.dtype, copy=False))
-        self._write_large_bytes(pickle.BINBYTES8 + struct.pack("<Q", len(data)), data)  # type: ignore[attr-defined]
+        elements, count = read(obj.tensor).ravel(), CHUNK_BYTES // obj.dtype.itemsize
+        header = pickle.BINBYTES8 + struct.pack("<Q", elements.size * obj.dtype.itemsize)
+        for start in range(0, elements.size or 1, count):
+            chunk = raw_bytes(elements[start : start + count].astype(obj.dtype, copy=False))
+            self._write_large_bytes(b"" if start else header, chunk)  # type: ignore[attr-defined]
 
     def save_global(self, obj: Any, name: str | None = None) -> None:
         if (portable := _portable_name(obj)) is None:

@@ -13,10 +13,10 @@ from ofjax.core.device import Device
 from ofjax.core.size import Size
 from ofjax.core.view import View
 from ofjax.nn.parameter import Parameter
+from ofjax.serialization.format import CHUNK_BYTES
 from ofjax.serialization.tensors import MapLocation, as_instance, tensor_of
 from ofjax.serialization.unpickler import Unpickler
 
-_CHUNK_BYTES = 2**24
 # A storage's class and a dtype both stand for the dtype.
 _DTYPES = {
     name: dtype
@@ -30,6 +30,11 @@ _DTYPES = {
 
 def _parameter(data: Tensor, requires_grad: bool, hooks: Any, attributes: Any = None) -> Tensor:
     return as_instance(Parameter, data, requires_grad, attributes or {})
+
+
+def _with_attributes(rebuild: Any, kind: None, arguments: tuple, attributes: dict) -> Tensor:
+    tensor = rebuild(*arguments)
+    return as_instance(Tensor, tensor, tensor.requires_grad, attributes)
 
 
 class _Reader(Unpickler):
@@ -47,6 +52,8 @@ class _Reader(Unpickler):
             "_rebuild_tensor_v2": self._tensor,
             "_rebuild_parameter": _parameter,
             "_rebuild_parameter_with_state": _parameter,
+            "_rebuild_from_type_v2": _with_attributes,
+            "Tensor": None,
             "Size": Size,
             "device": Device,
         }
@@ -88,9 +95,9 @@ class _Reader(Unpickler):
             )
         data = np.empty(entry.file_size, np.uint8)
         with self._archive.open(entry) as member:
-            for start in range(0, len(data), _CHUNK_BYTES):
-                data[start : start + _CHUNK_BYTES] = np.frombuffer(
-                    member.read(_CHUNK_BYTES), np.uint8
+            for start in range(0, len(data), CHUNK_BYTES):
+                data[start : start + CHUNK_BYTES] = np.frombuffer(
+                    member.read(CHUNK_BYTES), np.uint8
                 )
         return data.view(dtype.numpy)
 

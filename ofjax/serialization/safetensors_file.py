@@ -1,5 +1,9 @@
 """Reads safetensors files."""
 
+import io
+import math
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -25,17 +29,20 @@ _DTYPES = {
 
 
 def read_safetensors(source: Path | IO[bytes]) -> Iterator[tuple[str, np.ndarray]]:
-    """Each array, with its name. A stream, unlike a file, is held in memory twice meanwhile."""
-    if isinstance(source, Path):
-        with safetensors.safe_open(source, "numpy") as file:
-            yield from ((name, file.get_tensor(name)) for name in file.offset_keys())
+    """Each array, with its name."""
+    if not isinstance(source, Path):
+        with tempfile.TemporaryDirectory() as folder:
+            with (path := Path(folder, "stream")).open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+            yield from read_safetensors(path)
         return
-    for name, entry in sorted(safetensors.deserialize(source.read())):
-        if entry["dtype"] not in _DTYPES:
-            raise ValueError(
-                f"{name} has the element type {entry['dtype']}, which no tensor can hold"
-            )
-        yield (
-            name,
-            np.frombuffer(entry["data"], _DTYPES[entry["dtype"]].numpy).reshape(entry["shape"]),
-        )
+    # The library checks that the arrays fill the rest of the file, in this order. Its own reading
+    # maps the file as well as copying it, which takes twice the memory.
+    with safetensors.safe_open(source, "numpy") as index, source.open("rb") as file:
+        file.seek(int.from_bytes(file.read(8), "little"), io.SEEK_CUR)
+        for name in index.offset_keys():
+            entry = index.get_slice(name)
+            if (code := entry.get_dtype()) not in _DTYPES:
+                raise ValueError(f"{name} has the element type {code}, which no tensor can hold")
+            shape = entry.get_shape()
+            yield name, np.fromfile(file, _DTYPES[code].numpy, math.prod(shape)).reshape(shape)

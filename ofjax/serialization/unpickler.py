@@ -42,7 +42,7 @@ def _numpy_array_without_state(*_: Any) -> np.ndarray:
 
 
 _NUMPY_SCALAR = np.int8().__reduce__()[0]
-_PLAIN_TYPES = (bool, complex, dict, float, frozenset, int, list, set, slice, str, tuple)
+_PLAIN_TYPES = (bool, complex, dict, float, frozenset, int, list, range, set, slice, str, tuple)
 _CONTAINERS = (
     collections.Counter,
     collections.OrderedDict,
@@ -54,6 +54,7 @@ _ALLOWED: dict[str, Any] = {
     "argparse.Namespace": argparse.Namespace,
     "_codecs.encode": lambda text, _: text.encode("latin1"),  # How protocol 2 spells bytes.
     "builtins.bytes": lambda: b"",
+    "builtins.bytearray": lambda data=b"": bytearray(memoryview(data)),
     "numpy.dtype": made_from_state(_numpy_dtype),
     "numpy.ndarray": None,
     "numpy.core.multiarray._reconstruct": _numpy_array_without_state,

@@ -136,7 +136,7 @@ def magnitude(x: Array) -> Array:
 
 
 def _direction(x: Array, size: Array) -> Array:
-    return x / jnp.where(size == 0, 1, size) if x.dtype.kind == "c" else jnp.sign(x)
+    return x / jnp.where(size == 0, 1, size) if x.dtype.kind == "c" else sign(x)
 
 
 magnitude.defjvps(lambda tangent, size, x: (_direction(x, size).conj() * tangent).real)

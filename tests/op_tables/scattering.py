@@ -93,7 +93,8 @@ CASES = [
         for name in ("masked_scatter", "Tensor.masked_scatter_")
     ],
     Case("take", TABLE, ints((2, 2), (), (0,), low=-12, high=12)),
-    Case("take_along_dim", TABLE, ints((3, 1), (1, 1), low=0, high=3), [OMITTED, 1, -1]),
+    Case("take_along_dim", TABLE, ints((3, 1), (1, 1), low=0, high=3), [1, -1]),
+    Case("take_along_dim", TABLE, ints((3, 1), low=0, high=12), contiguous=True),
     Case("gather_nd", TABLE, POINTS, reference=lambda torch, x, points: x[at(points)]),
     Case(
         "batch_gather",

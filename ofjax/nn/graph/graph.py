@@ -207,16 +207,19 @@ class Graph:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run the step. The outputs are nested as `build` returned them, and are off the tape."""
         step, inputs = self._step_for(args, kwargs)
+        step.training.catch_up()
         with separate_step("fused"):
             outputs = step(inputs)
             queue = context.queue
         vars(self)["_memory"] = queue.memory
-        step.training.advance()
+        step.training.note_call()
         return outputs
 
     def build_graph(self, *args: Any, **kwargs: Any) -> None:
         """Record `build` for these inputs, without running it."""
         self._step_for(args, kwargs)
+
+    _compile = build_graph
 
     def _step_for(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Step, list[Tensor]]:
         if context.capture is not None:

@@ -28,7 +28,7 @@ class Step:
         training: Training,
         config: GraphConfig,
     ) -> None:
-        pieces = config._accumulation_steps
+        pieces = config._accumulation_steps if config.training else 1
         for tensor in inputs:
             if pieces > 1 and (tensor.ndim == 0 or len(tensor) % pieces):
                 raise RuntimeError(
@@ -68,9 +68,12 @@ class Step:
         for parameter in self._parameters:
             parameter.grad = None
         before = [value_of(tensor) for tensor in piece]
+        homes = [tensor.detach() for tensor in piece]
         args, kwargs = unflatten(self._arguments, iter(piece))
         outputs: list[Tensor] = []
         self._outputs = self._call(build, args, kwargs, outputs)
+        # An input that was reshaped in place has had no element moved.
+        piece = [home if home._storage is t._storage else t for home, t in zip(homes, piece)]
         self._written = [i for i, tensor in enumerate(piece) if value_of(tensor) is not before[i]]
         self._trained = [parameter for parameter in self._parameters if parameter.grad is not None]
         if self._config.training and not self._trained:
@@ -99,7 +102,8 @@ class Step:
         ]
         if half is not None and half.numpy not in given:
             outputs[:] = [output.float() if output.dtype is half else output for output in outputs]
-        self.outputs = summaries([output.detach() for output in outputs])
+        outputs[:] = [output.detach().clone() for output in outputs]  # As before the update.
+        self.outputs = summaries(outputs)
         self.operators = [
             f"(OPERATOR:{kernel.name}:{list(kernel.inputs)} -> {list(kernel.outputs)})"
             for kernel, _, _ in capture.recording.entries

@@ -26,7 +26,7 @@ class Trainer:
         self.go_to(0)
 
     def go_to(self, step: int) -> None:
-        """Set the count and the rates to what they are after this many calls."""
+        """Set the count and the rates to what they are after this many updates."""
         self._optimizer.state["step"] = step
         self._rates = self._first_rates
         if self._scheduler is not None:
@@ -36,7 +36,7 @@ class Trainer:
         self._move_rates(step + 1)
 
     def advance(self) -> None:
-        """Count a finished call, and move the schedule on."""
+        """Count an update, and move the schedule on."""
         self._optimizer.state["step"] += 1
         if self._scheduler is not None:
             self._move_rates(1)
@@ -61,7 +61,13 @@ class Trainer:
                     items = self._optimizer._state_of(parameter, group, names)
                     yield from ((parameter, name, item) for name, item in zip(names, items))
 
-    def record_update(self, skipped: Tensor | None) -> list[tuple[Tensor, Value]]:
+    def reset_state(self) -> None:
+        for group in self._optimizer.param_groups:
+            for parameter in group["params"]:
+                for name, item in self._optimizer.state.get(parameter, {}).items():
+                    item.copy_(self._optimizer._initial(name, parameter, group))
+
+    def record_update(self) -> list[tuple[Tensor, Value]]:
         """Record clipping and the update, with hyperparameters that each call reads anew."""
         self._optimizer.clip_grad()
-        return self._optimizer._update(skipped)
+        return self._optimizer._update()

@@ -12,7 +12,6 @@ from ofjax.nn.graph.trainer import Trainer
 from ofjax_ops import checks
 
 _STEP = "System-Train-TrainStep"
-_SKIPPED = "System-Train-SkippedSteps"
 _SCALER = "System-Train-DynamicLossScale"
 # The names that OneFlow's Graphs have for an optimizer's state.
 _SHORT_NAMES = {
@@ -31,16 +30,18 @@ class Training:
     def __init__(
         self, trainers: Sequence[Trainer], scaler: GradScaler | None, names: Mapping[Tensor, str]
     ) -> None:
-        self._trainers, self.steps = trainers, 0
+        self._trainers, self._steps = trainers, 0
         self.parameters = list(dict.fromkeys(p for trainer in trainers for p in trainer.parameters))
         self._names = {p: names.get(p, f"parameter_{i}") for i, p in enumerate(self.parameters)}
         self._scaler = (
             scaler if scaler is not None and scaler.is_enabled() and self.parameters else None
         )
-        self._skipped = None
+        # With a scaler: whether the last call made its update.
+        self._did_update: Tensor | None = None
+        self._is_uncounted = False
         if self._scaler is not None:
             self._scaler._move_to(self.parameters[0].device)
-            self._skipped = tensor(0, device=self.parameters[0].device)
+            self._did_update = tensor(True, device=self.parameters[0].device)
 
     @property
     def loss_scale(self) -> Tensor | None:
@@ -57,39 +58,45 @@ class Training:
 
     def record_update(self) -> None:
         """Record clipping and the updates. With a scaler, an overflow undoes them."""
-        if self._scaler is None or self._skipped is None:
+        if self._scaler is None or self._did_update is None:
             for trainer in self._trainers:
-                write_all(trainer.record_update(None))
+                write_all(trainer.record_update())
             return
         is_finite = self._scaler._all_finite(p.grad for p in self.parameters if p.grad is not None)
         for trainer in self._trainers:
             write_all(
                 [
                     (target, run(checks.guard, new, value_of(target), value_of(is_finite))[0])
-                    for target, new in trainer.record_update(self._skipped)
+                    for target, new in trainer.record_update()
                 ]
             )
-        self._skipped.add_(~is_finite)
+        self._did_update.copy_(is_finite)
         self._scaler._adjust(is_finite)
 
-    def advance(self) -> None:
-        """Count a finished call, and move the schedules on."""
-        self.steps += 1
-        for trainer in self._trainers:
-            trainer.advance()
+    def note_call(self) -> None:
+        """Say that a call has been launched. Nothing waits here for whether it overflowed."""
+        self._is_uncounted = True
+
+    def catch_up(self) -> None:
+        """Count the last call and move the schedules on: as in OneFlow, unless it was skipped."""
+        is_due, self._is_uncounted = self._is_uncounted, False
+        if is_due and (self._did_update is None or self._did_update):
+            self._steps += 1
+            for trainer in self._trainers:
+                trainer.advance()
 
     def _counters(self, graph_name: str) -> dict[str, Tensor]:
         """The scaler's state, as views of the shape that OneFlow gives it."""
-        if self._scaler is None or self._skipped is None:
+        if self._scaler is None or isinstance(self._scaler, StaticGradScaler):
             return {}
-        counters = {_SKIPPED: self._skipped}
-        if not isinstance(self._scaler, StaticGradScaler):
-            counters[f"{_SCALER}-{graph_name}-GoodStepCounter"] = self._scaler._good_steps
-            counters[f"{_SCALER}-{graph_name}-LossScale"] = self._scaler._scale
-        return {key: counter.view(1) for key, counter in counters.items()}
+        return {
+            f"{_SCALER}-{graph_name}-GoodStepCounter": self._scaler._good_steps.view(1),
+            f"{_SCALER}-{graph_name}-LossScale": self._scaler._scale.view(1),
+        }
 
     def state_dict(self, graph_name: str) -> dict[str, Tensor]:
-        step = {_STEP: tensor([self.steps])} if self._trainers else {}
+        self.catch_up()
+        step = {_STEP: tensor([self._steps])} if self._trainers else {}
         return self.allocate() | step | self._counters(graph_name)
 
     def checked(self, saved: Mapping[str, Any], graph_name: str, strict: bool) -> dict[str, Tensor]:
@@ -108,16 +115,12 @@ class Training:
         ]
         # As in OneFlow, a Graph for inference takes just the modules of one that trained.
         if strict and saved and self._trainers:
-            # OneFlow keeps no state for a parameter that it does not train, nor a count of skips.
-            optional = {key for key in own if key == _SKIPPED or key.startswith(_SCALER)}
-            problems += [
-                f"{key} is unexpected"
-                for key in saved
-                if keys[key] not in own and not key.startswith("System-")
-            ]
-            problems += [
-                f"{key} is missing" for key in own if key not in found and key not in optional
-            ]
+            unknown = [key for key in saved if keys[key] not in own]
+            problems += [f"{key} is unexpected" for key in unknown if not key.startswith("System-")]
+            # OneFlow keeps no state for a parameter that gets no gradient, so only a part is amiss.
+            owners = {key.rpartition("-")[0] for key in (*found, _STEP)}
+            absent = [key for key in own if key not in found and key.rpartition("-")[0] in owners]
+            problems += [f"{key} is missing" for key in absent]
         if problems:
             raise RuntimeError(
                 "Error(s) in loading a Graph's state_dict:\n\t" + "\n\t".join(problems)
@@ -125,11 +128,12 @@ class Training:
         return found
 
     def load(self, state: Mapping[str, Tensor], graph_name: str) -> None:
-        """Take over what `checked` gave."""
-        for key, own in self.state_dict(graph_name).items():
-            if key in state:
-                own.copy_(state[key])
+        """Take over what `checked` gave. With a step, any state that it lacks starts afresh."""
+        own = self.state_dict(graph_name)
         if _STEP in state:
-            self.steps = int(state[_STEP])
+            self._steps = int(state[_STEP])
             for trainer in self._trainers:
-                trainer.go_to(self.steps)
+                trainer.reset_state()
+                trainer.go_to(self._steps)
+        for key in own.keys() & state.keys():
+            own[key].copy_(state[key])
