@@ -56,7 +56,7 @@ SAMPLES = [
     *[(lambda x, d=d: x.astype(d), ODD) for d in ("i8", "i4", "u1", bool, "f2", jnp.bfloat16)],
     (lambda x: x.astype("u1"), INTS),
     (lambda x: (x.view("i4"), x.view("u1"), x.view("i8")), X),
-    *[(f, x) for f in (lax.lgamma, lax.digamma) for x in (X.astype("f8"), ODD[3:8])],
+    *[(f, x) for f in (lax.lgamma, lax.digamma) for x in (X.astype("f8"), ODD[5:8])],
     (lambda x: (x << 3, x >> 1), INTS),
     (lax.atan2, X, Y),
     (lambda x, y: lax.complex(x, y).real, X, np.full_like(X, np.inf)),

@@ -113,10 +113,6 @@ def _special(name: str, *operands: Array, **_: Any) -> Array:
     return getattr(scipy.special, name)(*operands)
 
 
-def _digamma(x: Array) -> Array:
-    return np.where(x == 0, np.nan, _special("digamma", x))
-
-
 def _reduce_sum(x: Array, *, axes: Axes, **_: Any) -> Array:
     # Only along the last axis does NumPy add pairwise; elsewhere float32 would drift.
     return x.sum(axes, np.float64 if x.dtype.kind == "f" else x.dtype)
@@ -245,7 +241,7 @@ ARITHMETIC: dict[str, Callable] = {
     "cummin": partial(_cumulative, np.minimum),
     "cumprod": partial(_cumulative, np.multiply),
     "cumsum": partial(_cumulative, np.add),
-    "digamma": _digamma,
+    "digamma": partial(_special, "digamma"),
     "div": _div,
     "dot_general": _dot_general,
     "eq": np.equal,
