@@ -91,13 +91,9 @@ def _parse(input: Tensor, key: Any) -> tuple[Tensor, list[_Index]]:
     if sum(item is Ellipsis for item in items) > 1:
         raise IndexError("an index can have only one ellipsis ('...')")
     view, indices, axis, dim = geometry(input), [], 0, 0
-    gathers = any(isinstance(item, TensorBase) and item.ndim for item in items)
     for item in items:
         used = kept = spare if item is Ellipsis else _dimensions_used(item)
-        if isinstance(item, bool) and gathers:
-            view, kept = view.unsqueeze(axis), 1
-            indices.append(_Index(tensor([0] * item, dtypes.int64), axis, dim))
-        elif item is None or isinstance(item, bool):
+        if item is None or isinstance(item, bool):
             view, kept = view.unsqueeze(axis).slice(axis, 0, int(item is not False)), 1
         elif isinstance(item, int):
             view, kept = view.select(axis, position_in(item, view.shape[axis], dim)), 0

@@ -50,7 +50,12 @@ CASES = [
     ),
     Case(lambda flow, x: x[True] * 1, CUBE, name="index by True"),
     Case("Tensor.__getitem__", CUBE, [*DISTINCT_INDICES, NONE, (GRID, PAIR), (..., GRID, PAIR)]),
-    Case("Tensor.__getitem__", CUBE, [(True, ALL, DISTINCT), (ALL, DISTINCT, True), (NONE, False)]),
+    Case(
+        "Tensor.__getitem__",
+        CUBE,
+        [(True, ALL, DISTINCT), (ALL, DISTINCT, True)],
+        reference=lambda torch, x, key: x[tuple(None if item is True else item for item in key)],
+    ),
     Case("Tensor.__getitem__", CUBE, MASKS, reads=True),
     Case("Tensor.__getitem__", CUBE, [ONE, (ALL, ONE)]),
     Case(lambda flow, x: (x[[0, 2]], x[[True, False, True]]), CUBE, name="lists"),

@@ -37,7 +37,7 @@ CASES = [
     *[Case(name, REAL + INTEGER + EXTREMES) for name in ("tanh", "sigmoid")],
     *[Case(name, POSITIVE) for name in ("log", "log1p", "log2", "sqrt", "rsqrt", "reciprocal")],
     *[Case(n, REAL + INTEGER + KINKS) for n in ("abs", "floor", "ceil", "round")],
-    Case("abs", NON_FINITE),
+    Case("abs", NON_FINITE, unlike_oneflow="the slope at NaN is 1"),
     Case("frac", REAL + KINKS + NON_FINITE),
     Case("_C.frac", REAL, reference="frac"),
     Case("frac_", REAL + KINKS),
