@@ -294,6 +294,20 @@ def test_a_failed_save_leaves_the_old_checkpoint_and_nothing_else(path, as_direc
     assert (flow.load(path).tolist(), sorted(path.parent.rglob("*"))) == ([1], before)
 
 
+@LAYOUTS
+def test_a_full_disk_leaves_the_old_checkpoint(path, as_directory):
+    resource = pytest.importorskip("resource")
+    flow.save(flow.ones(1), path, save_as_external_data=as_directory)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            flow.save(flow.zeros(2**20), path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert flow.load(path).tolist() == [1]
+
+
 KILLED_SAVES = """
 import itertools, os, signal, sys, warnings
 import oneflow as flow

@@ -23,8 +23,9 @@ class GraphConfig:
         training: Whether the Graph has an optimizer.
     """
 
+    training = False
+
     def __init__(self) -> None:
-        self.training = False
         self._accumulation_steps = 1
         self._half: DType | None = None
         self._is_fixed = False
