@@ -10,7 +10,8 @@ import sys
 from collections.abc import Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import CodeType, ModuleType
+from typing import Any
 
 import ofjax
 
@@ -23,9 +24,13 @@ class _AliasImporter(MetaPathFinder, Loader):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if fullname.startswith("oneflow.") and importlib.util.find_spec(_real_name(fullname)):
-            return ModuleSpec(fullname, self)
-        return None
+        real = fullname.startswith("oneflow.") and importlib.util.find_spec(_real_name(fullname))
+        return ModuleSpec(fullname, self, origin=real.origin) if real else None
+
+    def get_code(self, fullname: str) -> CodeType | None:
+        """What `python -m` runs."""
+        real: Any = importlib.util.find_spec(_real_name(fullname))
+        return real.loader.get_code(real.name)
 
     def exec_module(self, module: ModuleType) -> None:
         # The import system returns whatever stands in sys.modules once this has run.

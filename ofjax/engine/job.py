@@ -9,6 +9,7 @@ import jax
 RANK = int(os.environ.get("RANK", 0))
 LOCAL_RANK = int(os.environ.get("LOCAL_RANK", 0))
 WORLD_SIZE = int(os.environ.get("WORLD_SIZE", 1))
+STOPPED = 75  # The exit status of a rank that ends because another has failed.
 
 
 def join() -> None:
