@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ofjax.engine import job
+from ofjax.engine import job, watch
 
 _SECONDS_TO_END_UNASKED = 2
 _SECONDS_TO_END_WHEN_ASKED = 5
@@ -121,6 +121,7 @@ def _start(options: argparse.Namespace, local_rank: int) -> _Rank:
         "MASTER_ADDR": options.master_addr,
         "MASTER_PORT": str(options.master_port),
     }
+    environment.pop(job.JOINED, None)
     if options.nproc_per_node > 1:
         environment.setdefault("OMP_NUM_THREADS", "1")
     python = [sys.executable, "-u", "-m"] if options.module else [sys.executable, "-u"]
@@ -158,7 +159,7 @@ def _supervise(ranks: list[_Rank], signals: list[int]) -> int:
     elif first := failed():
         # The rank at fault may be slower to exit than those that it stopped.
         _wait_until(have_ended, _SECONDS_TO_END_UNASKED)
-        at_fault = [rank for rank in failed() if rank.process.returncode != job.STOPPED] or first
+        at_fault = [rank for rank in failed() if rank.process.returncode != watch.STOPPED] or first
         at_fault.sort(key=lambda rank: rank not in first)
         for rank in at_fault:
             rank.report()

@@ -1,32 +1,141 @@
-"""This process as one rank of a job."""
+"""This process as one rank of a job, which five environment variables describe."""
 
 import contextlib
+import itertools
 import os
+import sys
 from collections.abc import Iterator
+from functools import cache
 
 import jax
+from jax.sharding import Mesh, PartitionSpec
 
-RANK = int(os.environ.get("RANK", 0))
-LOCAL_RANK = int(os.environ.get("LOCAL_RANK", 0))
-WORLD_SIZE = int(os.environ.get("WORLD_SIZE", 1))
-STOPPED = 75  # The exit status of a rank that ends because another has failed.
+from ofjax.engine import roll_call, runtime
+from ofjax.engine.coordinator import Coordinator
+from ofjax.engine.watch import Watch
+
+# A rank sets these for its children, which inherit its variables but must not join in its place.
+JOINED = "OFJAX_JOINED_AS"
+_NODE_COUNT = "OFJAX_NODE_COUNT"
+
+_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+
+
+def _is_launcher() -> bool:
+    """Whether `python -m` is importing this package on its way to the launcher."""
+    return sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)].endswith(
+        ("oneflow.distributed.launch", "ofjax.distributed.launch")
+    )
+
+
+def _setting(name: str, default: int, allowed: range) -> int:
+    text = os.environ.get(name)
+    if not text or _is_launcher():
+        return default
+    with contextlib.suppress(ValueError):
+        if int(text) in allowed:
+            return int(text)
+    raise ValueError(
+        f"the environment variable {name} must be a whole number from {allowed[0]} to "
+        f"{allowed[-1]}, not {text!r}"
+    )
+
+
+WORLD_SIZE = _setting("WORLD_SIZE", 1, range(1, 2**20))
+RANK = _setting("RANK", 0, range(WORLD_SIZE))
+LOCAL_RANK = _setting("LOCAL_RANK", 0, range(WORLD_SIZE))
+
+_coordinator: Coordinator
+_watch: Watch
+_connected: set[Mesh] = set()
 
 
 def join() -> None:
     """Connect to the other ranks, if there are any."""
-    if WORLD_SIZE > 1:
-        address = f"{os.environ['MASTER_ADDR']}:{os.environ['MASTER_PORT']}"
-        jax.distributed.initialize(
-            address,
-            WORLD_SIZE,
-            RANK,
-            cluster_detection_method="deactivate",
-            coordinator_bind_address=address,
+    global _coordinator, _watch
+    if WORLD_SIZE == 1:
+        return
+    if unset := [name for name in _VARIABLES if not os.environ.get(name)]:
+        raise RuntimeError(
+            f"WORLD_SIZE is {WORLD_SIZE}, so this process is a rank of a job, but its environment "
+            f"lacks {', '.join(unset)}. Start it with python -m oneflow.distributed.launch."
         )
-        jax.devices()
+    jax.config.update("jax_cuda_visible_devices", str(LOCAL_RANK))
+    host, port = os.environ["MASTER_ADDR"], _setting("MASTER_PORT", 0, range(1, 2**16))
+    identity = f"rank {RANK} at {host}:{port}"
+    if os.environ.get(JOINED) == identity:
+        return
+    master = roll_call.Master.resolve(host, port)
+    seconds = _setting("OFJAX_JOIN_TIMEOUT", 60 if master.is_loopback else 600, range(1, 2**20))
+    member = roll_call.Member(RANK, LOCAL_RANK, WORLD_SIZE)
+    _coordinator = Coordinator(master, RANK, WORLD_SIZE)
+    if RANK == 0:
+        nodes = roll_call.call(master, member, seconds, when_complete=_coordinator.serve)
+    else:
+        nodes = roll_call.answer(master, member, seconds)
+    os.environ.update({JOINED: identity, _NODE_COUNT: str(nodes)})
+    _coordinator.connect()
+    _watch = Watch(_coordinator, RANK, WORLD_SIZE)
+    # Starting XLA takes every rank, so it cannot wait for the first use.
+    runtime.device_count("cpu")
+    jax.devices()
+
+
+def node_count() -> int:
+    """How many nodes the job has, which is how many of its ranks have a `LOCAL_RANK` of 0."""
+    return int(os.environ[_NODE_COUNT]) if WORLD_SIZE > 1 else 1
 
 
 @contextlib.contextmanager
-def communicating(mesh: jax.sharding.Mesh) -> Iterator[None]:
-    """Launch inside this a program that has collectives. Every rank of the mesh must do so."""
-    yield
+def communicating(mesh: Mesh) -> Iterator[None]:
+    """Launch inside this a program that has collectives, and wait for its result.
+
+    Every rank of the mesh must do so, and no other.
+    """
+    ranks = _ranks_of(mesh)
+    if len(ranks) == 1:
+        yield
+        return
+    name = _watch.begin_launch(ranks)
+    try:
+        if mesh not in _connected:
+            # A group's first collective fails if a rank is 30 s late, so have them all right now.
+            greeting = _compile_greeting(mesh)
+            _coordinator.barrier(name, ranks)
+            with _without_stdout():  # Gloo announces each group there.
+                greeting().block_until_ready()
+            _connected.add(mesh)
+        yield
+    finally:
+        _watch.end_launch()
+
+
+@cache
+def _ranks_of(mesh: Mesh) -> tuple[int, ...]:
+    return tuple(sorted({device.process_index for device in mesh.devices.flat}))
+
+
+def _compile_greeting(mesh: Mesh) -> jax.stages.Compiled:
+    """A program with one collective along each sequence of the mesh's axes, one after another."""
+    axes = mesh.axis_names
+
+    def greet() -> jax.Array:
+        token = jax.lax.axis_index(axes)
+        for count in range(1, len(axes) + 1):
+            for group in itertools.permutations(axes, count):
+                token = jax.lax.psum(token + 1, group)
+        return token
+
+    replicated = PartitionSpec()
+    program = jax.shard_map(greet, mesh=mesh, in_specs=(), out_specs=replicated, check_vma=False)
+    return jax.jit(program, out_shardings=jax.NamedSharding(mesh, replicated)).lower().compile()
+
+
+@contextlib.contextmanager
+def _without_stdout() -> Iterator[None]:
+    with open(os.dup(1), "wb") as saved, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+        try:
+            yield
+        finally:
+            os.dup2(saved.fileno(), 1)
