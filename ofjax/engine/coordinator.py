@@ -16,6 +16,7 @@ _HEARTBEAT_SECONDS = 15  # A rank that has been silent for this long is dead, an
 _CONNECT_SECONDS = 25
 _DISCONNECT_SECONDS = 10
 _FOREVER_MILLISECONDS = 365 * 24 * 3600 * 1000
+_NOT_PROXIED = "no_grpc_proxy"
 
 
 class Coordinator:
@@ -44,8 +45,8 @@ class Coordinator:
         """Start the heartbeats, and make the backends that JAX starts from now on span the job."""
         address = str(self._master)
         # gRPC would go through `http_proxy`, though the roll call has just found a direct way.
-        direct = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")
-        os.environ["no_grpc_proxy"] = ",".join(filter(None, [direct, self._master.ip]))
+        direct = os.environ.get(_NOT_PROXIED) or os.environ.get("no_proxy")
+        os.environ[_NOT_PROXIED] = ",".join(filter(None, [direct, self._master.ip]))
         self._client = _jax.get_distributed_runtime_client(
             address,
             self._rank,

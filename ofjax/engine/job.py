@@ -76,6 +76,9 @@ def join() -> None:
     os.environ.update({JOINED: identity, _NODE_COUNT: str(nodes)})
     _coordinator.connect()
     _watch = Watch(_coordinator, RANK, WORLD_SIZE)
+    # Only rank 0 writes to the disk cache, so the job would wait for the others' compiles anyway.
+    # In JAX 0.12, a collective hangs if one rank has loaded it and another has compiled it.
+    jax.config.update("jax_enable_compilation_cache", False)
     # Starting XLA takes every rank, so it cannot wait for the first use.
     runtime.device_count("cpu")
     jax.devices()
@@ -90,7 +93,8 @@ def node_count() -> int:
 def communicating(mesh: Mesh) -> Iterator[None]:
     """Launch inside this a program that has collectives, and wait for its result.
 
-    Every rank of the mesh must do so, and no other.
+    Every rank of the mesh must do so, and no other. A rank may be late by any time for the first
+    launch on a mesh, and by 30 minutes for a later one, but by only 30 s for gloo's reduce-scatter.
     """
     ranks = _ranks_of(mesh)
     if len(ranks) == 1:
