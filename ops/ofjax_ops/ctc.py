@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ofjax_ops.declaration import Cast, Precision, op
+from ofjax_ops.indexing import take_along
 from ofjax_ops.loss import reduce_losses
 
 
@@ -54,7 +55,7 @@ def _log_likelihood(
     """The forward algorithm, whose states are the labels with a blank before and after each."""
     states = jnp.full((len(rows), 2 * rows.shape[1] + 1), blank).at[:, 1::2].set(rows)
     may_skip = states != _shifted(states, 2, blank)
-    emissions = jnp.take_along_axis(log_p, states[None], 2, mode="clip")
+    emissions = take_along(log_p, states[None], 2)
 
     def step(alpha: Array, frame: tuple[Array, Array]) -> tuple[Array, None]:
         emission, is_heard = frame

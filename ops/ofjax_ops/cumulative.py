@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ofjax_ops.declaration import Cast, Family, Precision, op
+from ofjax_ops.indexing import take_along
 from ofjax_ops.reduction import accumulator
 
 
@@ -33,5 +34,5 @@ def cumulative_extreme(x: Array, *, axis: int, largest: bool) -> tuple[Array, Ar
     is_record = (keys == (lax.cummax if largest else lax.cummin)(keys, axis)) | jnp.isnan(keys)
     positions = lax.broadcasted_iota(jnp.int64, rows.shape, axis)
     indices = lax.cummax(jnp.where(is_record, positions, 0), axis)
-    values = jnp.take_along_axis(rows, indices, axis, mode="promise_in_bounds")
+    values = take_along(rows, indices, axis)
     return values.reshape(x.shape), indices.reshape(x.shape)

@@ -4,10 +4,24 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ofjax_ops.declaration import Family, op
 from ofjax_ops.pointwise import convert
+
+
+def narrowed(indices: Array | np.ndarray, length: int) -> Array:
+    """Indices below `length` for `jnp.take` and its kin, which unlike `x[...]` keep their dtype.
+
+    XLA aborts when it partitions a scatter, such as their gradient, whose indices are not int32.
+    """
+    return jnp.asarray(indices, jnp.int32 if length < 2**31 else jnp.int64)
+
+
+def take_along(x: Array, indices: Array, axis: int) -> Array:
+    """`jnp.take_along_axis`, for indices that are in range."""
+    return jnp.take_along_axis(x, narrowed(indices, x.shape[axis]), axis, mode="clip")
 
 
 def _key(ndim: int, axes: tuple[int, ...], indices: tuple[Array, ...]) -> tuple:

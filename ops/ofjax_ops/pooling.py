@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.indexing import narrowed
 from ofjax_ops.windows import Window, taps, unfold
 
 Windows = tuple[Window, ...]
@@ -70,7 +71,7 @@ def adaptive_max_pool(x: Array, *, sizes: tuple[int, ...], with_indices: bool) -
         pieces = np.arange(size)[:, None]
         starts, ends = pieces * length // size, -(-(pieces + 1) * length // size)
         # A short window repeats its last element, which then loses the tie.
-        members = np.minimum(starts + np.arange((ends - starts).max()), ends - 1)
+        members = narrowed(np.minimum(starts + np.arange((ends - starts).max()), ends - 1), length)
         tracked = _at_largest([jnp.take(a, members, axis, mode="clip") for a in tracked], axis + 1)
     return tuple(tracked)
 

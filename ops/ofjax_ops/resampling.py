@@ -4,6 +4,7 @@ import itertools
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -112,12 +113,13 @@ def sample(x: Array, points: list[Array], kernel: str, padding: str, align_corne
             places = [_brought_inside(place, length, padding, align_corners) for place in places]
         per_axis.append([(place, weight) for place, (_, weight) in zip(places, taps)])
 
-    batch = jnp.arange(len(x)).reshape(len(x), *(1,) * len(lengths))
+    # Mapped over the batch, so that XLA can split it without gathering `x`.
+    pick = jax.vmap(lambda image, *indices: image[indices])
     result = jnp.zeros((*points[0].shape, x.shape[-1]), x.dtype)
     for corner in itertools.product(*per_axis):
         places, weights = map(list, zip(*corner))
         indices = [jnp.clip(p, 0, n - 1).astype(jnp.int32) for p, n in zip(places, lengths)]
         is_inside = jnp.stack([index == place for index, place in zip(indices, places)]).all(0)
-        values = jnp.where(is_inside[..., None], x[(batch, *indices)], 0)
+        values = jnp.where(is_inside[..., None], pick(x, *indices), 0)
         result += values * jnp.asarray(math.prod(weights), x.dtype)[..., None]
     return result

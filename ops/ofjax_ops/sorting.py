@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.indexing import take_along
 from ofjax_ops.pointwise import lerp
 
 
@@ -16,7 +17,7 @@ def sort(
     order = jnp.argsort(lax.stop_gradient(rows), axis, stable=True, descending=descending)
     order = lax.slice_in_dim(order, 0, count, axis=axis)
     shape = order.shape if x.ndim else ()
-    values = jnp.take_along_axis(rows, order, axis, mode="promise_in_bounds")
+    values = take_along(rows, order, axis)
     return values.reshape(shape), order.astype(index_dtype).reshape(shape)
 
 
@@ -29,7 +30,7 @@ def _ordered_rows(x: Array, axis: int) -> tuple[Array, Array]:
 def _at_rank(
     ordered: tuple[Array, Array], rank: Array, axis: int, keepdim: bool
 ) -> tuple[Array, ...]:
-    picked = (jnp.take_along_axis(rows, rank[..., None], -1, mode="clip") for rows in ordered)
+    picked = (take_along(rows, rank[..., None], -1) for rows in ordered)
     return tuple(jnp.moveaxis(p, -1, axis) if keepdim else p[..., 0] for p in picked)
 
 
@@ -72,10 +73,7 @@ def quantile(x: Array, q: Array, *, axis: int, interpolation: str, ignore_nan: b
     rank = jnp.where(is_nan, last, jnp.atleast_1d(q) * (last - nans).astype(q.dtype))
     if interpolation in _ROUNDINGS:
         rank = _ROUNDINGS[interpolation](rank)
-    below, above = (
-        jnp.take_along_axis(rows, bound(rank).astype(jnp.int64), -1, mode="clip")
-        for bound in (jnp.floor, jnp.ceil)
-    )
+    below, above = (take_along(rows, bound(rank), -1) for bound in (jnp.floor, jnp.ceil))
     weight = 0.5 if interpolation == "midpoint" else rank - jnp.floor(rank)
     between = below if interpolation in _ROUNDINGS else lerp(below, above, weight)
     return jnp.moveaxis(between, -1, 0) if q.ndim else between[..., 0]
