@@ -8,9 +8,13 @@ from ofjax import (
     amp,
     asyncs,
     autograd,
+    boxing,
+    comm,
     cuda,
+    distributed,
     distributions,
     engine,
+    env,
     fft,
     framework,
     hub,
@@ -19,6 +23,7 @@ from ofjax import (
     linalg,
     nn,
     optim,
+    sbp,
     special,
     testing,
     utils,
@@ -89,6 +94,7 @@ from ofjax.core.grad_mode import (
 )
 from ofjax.core.layout import Layout as layout
 from ofjax.core.layout import MemoryFormat as memory_format
+from ofjax.core.placement import Placement as placement
 from ofjax.core.size import Size
 from ofjax.core.threads import get_num_threads, set_num_threads
 from ofjax.functions import return_types
@@ -161,6 +167,7 @@ from ofjax.functions.gathering import (
     take,
     take_along_dim,
 )
+from ofjax.functions.global_tensors import global_to_global, local_to_global, to_global, to_local
 from ofjax.functions.indexing import index_put, nonzero
 from ofjax.functions.linalg import (
     addmm,

@@ -11,9 +11,10 @@ import numpy as np
 
 from ofjax.core import dtype as dtypes
 from ofjax.core.context import context
-from ofjax.core.device import DeviceLike
+from ofjax.core.device import DeviceLike, place_of
 from ofjax.core.dispatch import read
 from ofjax.core.layout import Layout
+from ofjax.core.placement import spread_of
 from ofjax.core.size import Size
 from ofjax.core.tensor_base import TensorBase, is_leaf, require_tensors, wrap
 from ofjax.functions import (
@@ -26,6 +27,7 @@ from ofjax.functions import (
     cumulative,
     exchange,
     gathering,
+    global_tensors,
     gradients,
     indexing,
     initializers,
@@ -57,7 +59,7 @@ _OPERANDS = (TensorBase, builtins.int, builtins.float, complex, np.generic)
 def _operator(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
     def method(self: Tensor, other: Any) -> Tensor:
         if isinstance(other, np.ndarray):
-            other = creation.tensor(other, device=self.device)
+            other = creation.tensor(other, device=self._place.whole)
         return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
 
     return method
@@ -66,7 +68,7 @@ def _operator(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor
 def _reflected(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Any]:
     def method(self: Tensor, other: Any) -> Any:
         if isinstance(other, np.ndarray):  # As in OneFlow, an array on the left gives an array.
-            return function(creation.tensor(other, device=self.device), self).numpy()
+            return function(creation.tensor(other, device=self._place.whole), self).numpy()
         return function(other, self) if isinstance(other, _OPERANDS) else NotImplemented
 
     return method
@@ -80,11 +82,13 @@ def _cast_to(dtype: dtypes.DType) -> Callable[[Tensor], Tensor]:
     return method
 
 
-def construct(arguments: tuple, dtype: dtypes.DType, device: DeviceLike | None) -> Tensor:
+def construct(
+    arguments: tuple, dtype: dtypes.DType, device: DeviceLike | None, **spread: Any
+) -> Tensor:
     """Read the arguments of `Tensor(...)` or `LongTensor(...)`: sizes, or data."""
     if len(arguments) == 1 and not isinstance(arguments[0], builtins.int | np.integer | Size):
-        return creation.tensor(arguments[0], dtype, device)
-    return creation.zeros(*(arguments or (0,)), dtype=dtype, device=device)
+        return creation.tensor(arguments[0], dtype, device, **spread)
+    return creation.zeros(*(arguments or (0,)), dtype=dtype, device=device, **spread)
 
 
 class Tensor(TensorBase):
@@ -100,11 +104,11 @@ class Tensor(TensorBase):
     __module__ = "ofjax"  # Pickles name the class by where users find it.
     __array_priority__ = 1000  # A NumPy scalar on the left of an operator leaves it to us.
 
-    def __init__(self, *args: Any, device: DeviceLike | None = None) -> None:
-        if len(args) == 1 and isinstance(args[0], Tensor):
+    def __init__(self, *args: Any, device: DeviceLike | None = None, **spread: Any) -> None:
+        if len(args) == 1 and isinstance(args[0], Tensor) and not spread:
             source = conversion.to(args[0], device=device)
         else:
-            source = construct(args, dtypes.get_default_dtype(), device)
+            source = construct(args, dtypes.get_default_dtype(), device, **spread)
         self._storage, self._view = source._storage, source._view
 
     # Copies and pickles.
@@ -115,13 +119,15 @@ class Tensor(TensorBase):
         return {
             "data": np.array(read(self)),
             "dtype": self.dtype,
-            "device": str(self.device),
+            "device": (self.placement, self.sbp) if self.is_global else str(self.device),
             "requires_grad": self.requires_grad,
             "attributes": self._attributes(),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._storage = creation.tensor(state["data"], state["dtype"], state["device"])._storage
+        where = state["device"]
+        place = spread_of(*where) if isinstance(where, tuple) else place_of(where)
+        self._storage = creation.tensor(state["data"], state["dtype"], place)._storage
         self.requires_grad_(state["requires_grad"])
         vars(self).update(state["attributes"])
 
@@ -229,8 +235,8 @@ class Tensor(TensorBase):
     __ge__ = _operator(logic.ge)
 
     # What kind of tensor this is.
-    is_local = True
-    is_global = False
+    is_local = property(global_tensors.is_local)
+    is_global = property(global_tensors.is_global)
     is_sparse = False
     layout = Layout.strided
 
@@ -299,6 +305,16 @@ class Tensor(TensorBase):
     requires_grad_ = gradients.requires_grad_
     retain_grad = gradients.retain_grad
 
+    # Global tensors.
+    placement = property(global_tensors.placement)
+    sbp = property(global_tensors.sbp)
+    global_to_global = global_tensors.global_to_global
+    is_consistent = global_tensors.is_consistent
+    local_to_global = global_tensors.local_to_global
+    to_consistent = global_tensors.to_consistent
+    to_global = global_tensors.to_global
+    to_local = global_tensors.to_local
+
     # Conversions and copies.
     def cpu(self) -> Tensor:
         """The tensor on the CPU."""
@@ -307,7 +323,7 @@ class Tensor(TensorBase):
     def cuda(self, device: DeviceLike | None = None, non_blocking: builtins.bool = False) -> Tensor:
         """The tensor on a GPU: the given one, or else its own or the first."""
         if device is None:
-            device = self.device if self.is_cuda else "cuda"
+            device = self._place if self.is_cuda else "cuda"
         return self.to(device=device)
 
     bfloat16 = _cast_to(dtypes.bfloat16)
@@ -346,9 +362,11 @@ class Tensor(TensorBase):
     storage = memory.storage
 
     # New and random tensors.
-    def new(self, *args: Any, device: DeviceLike | None = None) -> Tensor:
+    def new(self, *args: Any, device: DeviceLike | None = None, **spread: Any) -> Tensor:
         """`Tensor(...)`, with this tensor's dtype, and its device by default."""
-        return construct(args, self.dtype, self.device if device is None else device)
+        return construct(
+            args, self.dtype, self._place.whole if device is None else device, **spread
+        )
 
     new_empty = creation.new_empty
     new_full = creation.new_full
@@ -737,8 +755,8 @@ class TypedTensor:
     def __init__(self, dtype: dtypes.DType) -> None:
         self.dtype = dtype
 
-    def __call__(self, *args: Any) -> Tensor:
-        return construct(args, self.dtype, "cpu")
+    def __call__(self, *args: Any, **spread: Any) -> Tensor:
+        return construct(args, self.dtype, None, **spread)
 
     def __instancecheck__(self, instance: Any) -> builtins.bool:
         return isinstance(instance, Tensor) and instance.type() == self.dtype.tensor_type

@@ -77,14 +77,12 @@ def test_ranks_get_the_shares_that_pytorch_gives_them(size, ranks, drop_last):
         assert (list(ours), len(ours)) == (list(theirs), len(theirs))
 
 
-def test_ranks_agree_on_an_order_for_each_epoch(monkeypatch):
+def test_ranks_agree_on_an_order_for_each_epoch():
     def share(rank, epoch):
-        monkeypatch.setenv("RANK", str(rank))
-        sampler = data.distributed.DistributedSampler(range(20))
+        sampler = data.distributed.DistributedSampler(range(20), 2, rank)
         sampler.set_epoch(epoch)
         return list(sampler)
 
-    monkeypatch.setenv("WORLD_SIZE", "2")
     assert sorted(share(0, 1) + share(1, 1)) == list(range(20))
     assert share(0, 0) == share(0, 0) != share(0, 1)
 

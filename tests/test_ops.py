@@ -4,6 +4,7 @@ import zlib
 
 import pytest
 import torch
+from jax.extend.core import jaxprs_in_params
 
 import oneflow as flow
 from harness.outcome import MODES, assert_same_outcome, eager_outcome, inputs_for, outcome
@@ -34,6 +35,25 @@ def pytest_generate_tests(metafunc):
         named = [case for case in rows if isinstance(case.op, str) and not case.error]
         functions = [case for case in named if not case.op.startswith("Tensor.")]
         metafunc.parametrize("case", functions, ids=lambda case: case.name)
+
+
+@pytest.fixture(autouse=True)
+def _scatters_can_be_partitioned(monkeypatch):
+    """XLA aborts on an uneven split of a scatter with int64 indices: see `indexing.narrowed`."""
+    trace = flow.engine.kernel._trace
+
+    def check(jaxpr):
+        for equation in jaxpr.eqns:
+            if equation.primitive.name.startswith("scatter"):
+                assert equation.invars[1].aval.dtype == "int32"
+            for inner in jaxprs_in_params(equation.params):
+                check(inner)
+
+    def checked_trace(*arguments):
+        check((closed := trace(*arguments)).jaxpr)
+        return closed
+
+    monkeypatch.setattr(flow.engine.kernel, "_trace", checked_trace)
 
 
 def test_matches_reference(call, mode):

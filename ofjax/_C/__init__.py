@@ -59,7 +59,7 @@ from ofjax.functions.activation import (
 )
 from ofjax.functions.broadcasting import broadcast_like
 from ofjax.functions.conversion import cast
-from ofjax.functions.creation import eye, from_numpy, tensor
+from ofjax.functions.creation import arange, eye, from_numpy, tensor
 from ofjax.functions.cumulative import cumprod, cumsum
 from ofjax.functions.exchange import from_dlpack
 from ofjax.functions.gathering import batch_gather, gather_nd, index_select
@@ -260,3 +260,4 @@ from ofjax.nn.functional.similarity import (
 
 clip = clamp
 fused_matmul_bias_add_relu_dropout = fused_mlp
+global_arange = arange

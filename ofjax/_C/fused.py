@@ -75,7 +75,7 @@ def fused_glu(
 
 def _lower_triangle(x: Tensor, diagonal: int) -> Tensor:
     require_tensors(x)
-    return ones(x._shape[-2:], dtype=dtypes.bool, device=x.device).tril(diagonal)
+    return ones(x._shape[-2:], dtype=dtypes.bool, device=x._place.whole).tril(diagonal)
 
 
 def fused_scale_tril(

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Iterable
 from typing import Any
 
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
+from ofjax.core.backward import beside
 from ofjax.core.context import context
-from ofjax.core.device import Device
 from ofjax.core.dispatch import dispatch, dispatch_many
 from ofjax.core.grad_mode import no_grad
+from ofjax.core.moving import everywhere
+from ofjax.core.tensor_base import by_placement
+from ofjax.engine.value import Location, Place
 from ofjax.functions.creation import tensor
+from ofjax.functions.global_tensors import placed
 from ofjax.optim.optimizer import Optimizer
 from ofjax_ops import loss_scale as ops
 
@@ -77,8 +83,8 @@ class GradScaler:
             )
         if not isinstance(outputs, Tensor):
             return type(outputs)(map(self.scale, outputs))
-        self._move_to(outputs.device)
-        return outputs * self._scale
+        self._move_to(outputs._place)
+        return outputs * beside(self._scale, outputs)
 
     @no_grad()
     def unscale_(self, optimizer: Optimizer) -> None:
@@ -87,9 +93,11 @@ class GradScaler:
             return
         if optimizer in self._is_finite:
             raise RuntimeError("this optimizer was unscaled already: call update() after each step")
-        grads = [
-            p.grad.div_(self._scale) for p in optimizer._all_parameters() if p.grad is not None
-        ]
+        grads = [p.grad for p in optimizer._all_parameters() if p.grad is not None]
+        for group in by_placement(grads).values():
+            scale = beside(self._scale, group[0])
+            for grad in group:
+                grad.div_(scale)
         self._is_finite[optimizer] = self._all_finite(grads)
 
     def step(self, optimizer: Optimizer) -> Any:
@@ -108,7 +116,7 @@ class GradScaler:
         if new_scale is not None:
             self._scale.fill_(float(new_scale))
         elif self._is_finite:
-            self._adjust(tensor(all(self._is_finite.values())))
+            self._adjust(tensor(all(self._is_finite.values()), device=self._scale._place))
         else:
             raise RuntimeError("update() must follow step() or unscale_()")
         self._is_finite, self._stepped = {}, set()
@@ -126,12 +134,16 @@ class GradScaler:
             self._scale.fill_(scale)
             self._good_steps.fill_(good_steps)
 
-    def _move_to(self, device: Device) -> None:
-        for state in (self._scale, self._good_steps):
-            state.data = state.to(device)
+    def _move_to(self, place: Location) -> None:
+        """Keep the state beside the loss. Every rank must know of an overflow, to skip the step."""
+        if isinstance(self._scale._place, Place) or self._scale._place.kind != place.kind:
+            for state in (self._scale, self._good_steps):
+                state.data = placed(state, everywhere(place))
 
     def _all_finite(self, grads: Iterable[Tensor]) -> Tensor:
-        return dispatch(ops.all_finite, self._scale, *grads)
+        flags = [dispatch(ops.all_finite, *group) for group in by_placement(grads).values()]
+        first = dispatch(ops.all_finite, self._scale)
+        return functools.reduce(operator.and_, [beside(flag, first) for flag in flags], first)
 
     def _adjust(self, is_finite: Tensor) -> None:
         states = self._scale, self._good_steps

@@ -10,6 +10,7 @@ from ofjax.core.context import context
 from ofjax.core.derivatives import conform, pull_back
 from ofjax.core.dispatch import dispatch, run, value_of
 from ofjax.core.grad_mode import GradMode
+from ofjax.core.moving import brought
 from ofjax.core.mutation import write
 from ofjax.core.tape import Edge, Node, ViewNode, reachable
 from ofjax.core.tensor_base import TensorBase, edge_of, geometry, require_tensors, wrap
@@ -29,10 +30,15 @@ def accumulate_gradients(seeds: Seeds, retain_graph: bool, create_graph: bool) -
     with GradMode(create_graph), _loss_scaling(seeds) as (seeds, unscaled):
         # Nothing is written before the whole walk has succeeded.
         found = _walk(nodes, seeds, targets, retain_graph)
+        callbacks: dict[Callable[[], None] | None, None] = {}
         for (node, position), grad in found.items():
             tensor = node.receivers[position]()
             if tensor is not None and tensor._edge is not None:
                 _add_to_grad(tensor, unscaled(tensor, grad))
+                callbacks[tensor._after_backward] = None
+        del found
+        for callback in filter(None, callbacks):
+            callback()
     context.after_backward = not create_graph
 
 
@@ -42,14 +48,24 @@ def _loss_scaling(seeds: Seeds) -> Iterator[tuple[Seeds, Callable[[Tensor, Tenso
     scale, capture = context.loss_scale, context.capture
     if scale is None or capture is None:
         yield seeds, lambda tensor, grad: grad
-    elif context.is_scaled:
+        return
+
+    def unscaled(tensor: Tensor, grad: Tensor) -> Tensor:
+        return grad / beside(scale, grad)
+
+    if context.is_scaled:
         # A Function's backward has started a pass of its own. Its seeds are scaled already, and it
         # will hand on the gradients of the leaves that it made.
-        yield seeds, lambda tensor, grad: grad if tensor._storage in capture.born else grad / scale
+        yield (
+            seeds,
+            lambda tensor, grad: (
+                grad if tensor._storage in capture.born else unscaled(tensor, grad)
+            ),
+        )
     else:
         context.is_scaled = True
         try:
-            yield [(edge, seed * scale) for edge, seed in seeds], lambda tensor, grad: grad / scale
+            yield [(edge, seed * beside(scale, seed)) for edge, seed in seeds], unscaled
         finally:
             context.is_scaled = False
 
@@ -132,12 +148,20 @@ def _add_to_grad(tensor: Tensor, grad: Tensor) -> None:
         context.capture.shadow_grad(tensor)
     total = tensor._grad
     if context.grad_enabled:
-        tensor._grad = clone(grad) if total is None else dispatch(pointwise.add, total, grad)
+        total = clone(grad) if total is None else dispatch(pointwise.add, total, grad)
+        if total._place != tensor._place:
+            total = dispatch(pointwise.cast, total, dtype=total.dtype.numpy, place=tensor._place)
+        tensor._grad = total
         return
     if total is None:
         total = tensor._grad = wrap(Zeros(tensor._spec))
     old, new = value_of(total), value_of(grad)
     write(total, new if isinstance(old, Zeros) else run(pointwise.add, old, new)[0])
+
+
+def beside(small: Tensor, other: TensorBase) -> Tensor:
+    """A flag or a scale, off the tape, where an op can take it together with another tensor."""
+    return wrap(brought(value_of(small), other._place))
 
 
 def clone(input: Tensor) -> Tensor:

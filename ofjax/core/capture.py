@@ -6,34 +6,57 @@ captured tensors need no special code. Their real values are never touched while
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import weakref
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ofjax.core.call import substitute
 from ofjax.core.context import context
 from ofjax.core.dispatch import value_of
 from ofjax.core.mutation import write_all
 from ofjax.core.storage import Storage
 from ofjax.core.tensor_base import TensorBase, alias, wrap
+from ofjax.engine import collectives, job
 from ofjax.engine.recording import Recording
+from ofjax.engine.spread import Spread
 from ofjax.engine.value import SCALAR_SPECS, Scalar, Spec, Value, Zeros
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
 
-Feed = tuple[Callable[[], Sequence[Any]], type, int]
+
+class Feed(NamedTuple):
+    """`size` numbers, such as a learning rate, that a Graph asks for anew at each replay.
+
+    The `ranks`, if any, all take the ints of the first among them.
+    """
+
+    produce: Callable[[], Sequence[Any]]
+    kind: type
+    size: int
+    ranks: tuple[int, ...] = ()
 
 
-def fresh(produce: Callable[[], Sequence[Any]], kind: type, count: int) -> Sequence[Scalar | Value]:
-    """`count` numbers, such as a learning rate, that a Graph asks for anew at each replay."""
-    capture = context.capture
-    if capture is None:
-        return [kind(number) for number in produce()]
-    placeholders = [capture.recording.placeholder(SCALAR_SPECS[kind]) for _ in range(count)]
-    capture.feeds.append((produce, kind, count))
-    capture.fed += placeholders
-    return placeholders
+def numbers_for(feeds: Sequence[Feed]) -> Sequence[Scalar | Value]:
+    """The feeds' numbers, or while recording what stands for them."""
+    if (capture := context.capture) is not None:
+        kinds = [feed.kind for feed in feeds for _ in range(feed.size)]
+        placeholders = [capture.recording.placeholder(SCALAR_SPECS[kind]) for kind in kinds]
+        capture.feeds += feeds
+        capture.fed += placeholders
+        return placeholders
+    numbers: list[Any] = []
+    shared: dict[tuple[int, ...], list[int]] = {}
+    for produce, kind, size, ranks in feeds:
+        if job.RANK in ranks:
+            shared.setdefault(ranks, []).extend(range(len(numbers), len(numbers) + size))
+        numbers += map(kind, produce())
+    for ranks, positions in shared.items():
+        first, *_ = collectives.exchange([numbers[position] for position in positions], ranks)
+        numbers = substitute(numbers, positions, first)
+    return numbers
 
 
 def refuse_carry(name: str, old: TensorBase, new: TensorBase) -> None:
@@ -53,8 +76,9 @@ class Capture:
         born: The storages made during the recording.
         placeholders: For each other storage that was used, what stands for its value at the start.
         written: For each other storage that was written, its latest value.
-        feeds: The arguments of each call of `fresh`.
-        fed: The placeholders that those calls returned.
+        feeds: Those that `numbers_for` was given.
+        fed: The placeholders that it returned.
+        brought: The small values that were moved to other placements, to be moved only once.
     """
 
     def __init__(self) -> None:
@@ -64,6 +88,7 @@ class Capture:
         self.written: dict[Storage, Value] = {}
         self.feeds: list[Feed] = []
         self.fed: list[Value] = []
+        self.brought: dict[tuple[Value, Spread], Value] = {}
         self._shadowed: dict[tuple[int, str], tuple[Tensor, Any]] = {}
         self._moved: list[tuple[Tensor, Tensor]] = []
 
@@ -94,24 +119,30 @@ class Capture:
             self.shadow(tensor, "_view")
             self._moved.append((tensor, alias(tensor._storage, tensor._view)))
 
+    @contextlib.contextmanager
+    def resumed(self) -> Iterator[None]:
+        """Record the block's ops."""
+        outer = context.queue, context.capture, context.region
+        context.queue, context.capture, context.region = self.recording, self, None
+        try:
+            yield
+        finally:
+            context.queue, context.capture, context.region = outer
+
     def record(
         self, function: Callable[..., Sequence[Tensor]], specs: Sequence[Spec]
     ) -> tuple[list[Value], list[Value]]:
         """Call the function on placeholders. Returns them, and its results."""
         inputs = [self.recording.placeholder(spec) for spec in specs]
-        outer = context.queue, context.capture, context.region
-        context.queue, context.capture, context.region = self.recording, self, None
         try:
-            outputs = [value_of(result) for result in function(*map(wrap, inputs))]
-            ends = [
-                (home, value_of(t)) for t, home in self._moved if t._storage is not home._storage
-            ]
-            write_all(ends)
+            with self.resumed():
+                outputs = [value_of(result) for result in function(*map(wrap, inputs))]
+                left = [(home, t) for t, home in self._moved if t._storage is not home._storage]
+                write_all([(home, value_of(tensor)) for home, tensor in left])
         except BaseException:
             self.recording.sealed = True
             raise
         finally:
-            context.queue, context.capture, context.region = outer
             while self._shadowed:
                 (_, attribute), original = self._shadowed.popitem()
                 setattr(original[0], attribute, original[1])

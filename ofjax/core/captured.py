@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-import jax.numpy as jnp
+import numpy as np
 
-from ofjax.core.capture import Capture, fresh
+from ofjax.core.body import Body
+from ofjax.core.capture import Capture, numbers_for
 from ofjax.core.checks import adopt
 from ofjax.core.dispatch import run, value_of
+from ofjax.core.moving import brought, in_logical_order, value_at
 from ofjax.core.mutation import write_storages
+from ofjax.core.recorder import record
 from ofjax.core.storage import Storage
 from ofjax.core.tensor_base import wrap
+from ofjax.engine import sharding
+from ofjax.engine.global_kernel import ImmediateKernel
+from ofjax.engine.kernel import Kernel
+from ofjax.engine.program import MemoryUsage
 from ofjax.engine.queue import LOCK
-from ofjax.engine.value import Spec
-from ofjax_ops import checks
-from ofjax_ops.accumulation import Arrays, accumulate
+from ofjax.engine.recording import Recording
+from ofjax.engine.spread import Spread, union
+from ofjax.engine.value import CPU, Spec, Value
+from ofjax_ops import checks, pointwise, shape, views
 from ofjax_ops.declaration import Cast, Family, Op
 
 if TYPE_CHECKING:
@@ -29,7 +38,8 @@ class Captured:
 
     With `repeats`, the function is recorded on one of that many pieces of each input, cut along
     the first axis, and a call loops over the pieces. `summed()` then says how many of the last
-    results are added up over the loop. The others are joined along their first axis.
+    results are added up over the loop. The others are joined along their first axis. `adapt` may
+    replace each kernel of the recording.
     """
 
     def __init__(
@@ -38,33 +48,65 @@ class Captured:
         specs: Sequence[Spec],
         repeats: int = 1,
         summed: Callable[[], int] = lambda: 0,
+        adapt: Callable[[Kernel], Kernel] | None = None,
     ) -> None:
         if repeats > 1:
             specs = [Spec((s.shape[0] // repeats, *s.shape[1:]), s.dtype, s.place) for s in specs]
         capture = Capture()
         inputs, outputs = capture.record(function, specs)
-        check = capture.recording.check
+        recording = capture.recording
         self._written = list(capture.written)
         self._state = list(dict.fromkeys([*capture.written, *capture.placeholders]))
         self._feeds = capture.feeds * repeats
-        self._complaints = check.complaints if check else []
-        self._place = capture.recording.place
+        self._complaints = recording.check.complaints if recording.check else []
+        self._place = recording.place
         self._output_count = len(outputs)
+        self._totals = [value.spec.logical() for value in outputs[len(outputs) - summed() :]]
+        self._no_fault: list[Value] = []
 
-        state = [capture.placeholders[storage] for storage in self._state]
-        results = [*outputs, *capture.written.values(), *([check.fault] if check else [])]
-        replay, self._constants = capture.recording.as_function(
-            [*inputs, *capture.fed, *state], results
-        )
-        if repeats > 1:
-            totals = [value.spec for value in outputs[len(outputs) - summed() :]]
-            replay = self._looped(replay, len(inputs), len(capture.fed), totals, repeats)
-
-        def graph(*arrays: Any) -> tuple:
-            return tuple(replay(*arrays))
-
-        self._op = Op(graph, Family.OTHER, Cast.NONE, complex=True)
+        body = self._body_of(capture, repeats, inputs, outputs)
+        if adapt is not None:
+            recording.replace_kernels(adapt)
+        self._constants = body.constants
+        self._replay: Op | ImmediateKernel
+        self._donated: list[Storage] = []
+        if not body.placements:
+            self._replay = _as_op(body.as_function())
+        elif repeats > 1:
+            self._replay = body.as_kernel(donated=range(len(self._totals)))
+        else:
+            self._donated = [s for s in self._written if isinstance(s.value.spec.place, Spread)]
+            self._replay = body.as_kernel(list(map(self._written.index, self._donated)))
         self._departures = self._count_departures()
+
+    def _body_of(
+        self, capture: Capture, repeats: int, inputs: list[Value], outputs: list[Value]
+    ) -> Body:
+        """End the recording. Its state is the totals, what it wrote, and in a loop its fault."""
+        recording, count = capture.recording, len(outputs) - len(self._totals)
+        placeholders = [capture.placeholders[storage] for storage in self._state]
+        state = [*map(recording.placeholder, self._totals), *placeholders[: len(self._written)]]
+        for result in (*outputs, *capture.written.values()):
+            recording.slot_of(result)  # One that is a constant is new to the recording.
+        with capture.resumed():
+            results = outputs[:count]
+            for total, addend in zip(state, outputs[count:]):
+                results += run(pointwise.add, total, addend, place=total.spec.place)
+            results += capture.written.values()
+            if recording.check is not None and repeats > 1:
+                fault = recording.check.fault
+                state.append(recording.placeholder(fault.spec))
+                results += run(checks.first_fault, state[-1], fault, 0)
+                self._no_fault = [value_at(np.array([-1, 0]), fault.spec.place)]
+            elif recording.check is not None:
+                everyone = union(recording.placements) if recording.placements else CPU
+                results.append(brought(recording.check.fault, everyone))
+            if recording.placements:
+                results = _each_with_its_own_array(results, recording)
+        fixed = placeholders[len(self._written) :]
+        return Body(
+            recording, repeats, inputs, capture.fed, state, fixed, results[:count], results[count:]
+        )
 
     def is_stale(self) -> bool:
         """Whether a tensor that the function used has since been given another storage."""
@@ -73,57 +115,63 @@ class Captured:
     def _count_departures(self) -> int:
         return sum(map(attrgetter("departures"), self._state))
 
-    def _looped(
-        self,
-        replay: Callable[..., list],
-        input_count: int,
-        feed_count: int,
-        totals: list[Spec],
-        repeats: int,
-    ) -> Callable[..., list]:
-        state_start = input_count + feed_count * repeats
-        state_end = state_start + len(self._written)
-        # The loop lives on in the caches of plans, so it must not refer to `self` and its storages.
-        output_count, carried_count = self._output_count, len(self._written)
-        has_checks = bool(self._complaints)
-
-        def loop(*arrays: Any) -> list:
-            def step(
-                pieces: Arrays, items: Arrays, carried: Arrays
-            ) -> tuple[Arrays, Arrays, Arrays]:
-                results = replay(*pieces, *items, *carried[:carried_count], *arrays[state_end:])
-                if has_checks:
-                    results[-1] = checks.first_fault(carried[-1], results[-1], 0)
-                joined = output_count - len(totals)
-                return results[:joined], results[joined:output_count], results[output_count:]
-
-            feeds = arrays[input_count:state_start]
-            no_fault = [jnp.array([-1, 0], jnp.int64)] if has_checks else []
-            joined, sums, state = accumulate(
-                step,
-                batches=arrays[:input_count],
-                per_step=[jnp.stack(feeds[i::feed_count]) for i in range(feed_count)],
-                state=[*arrays[state_start:state_end], *no_fault],
-                totals=[jnp.zeros(spec.shape, spec.dtype) for spec in totals],
-                count=repeats,
-            )
-            return [*joined, *sums, *state]
-
-        return loop
+    @property
+    def memory(self) -> MemoryUsage | None:
+        """What a function of global tensors needs on this rank. The queue knows that of others."""
+        return getattr(self._replay, "memory", None)
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
         with LOCK:
-            results = run(
-                self._op,
-                *map(value_of, inputs),
-                *[number for feed in self._feeds for number in fresh(*feed)],
-                *map(Storage.load, self._state),
-                *self._constants,
-                place=self._place,
-            )
+            operands = [*map(value_of, inputs), *numbers_for(self._feeds)]
+            for spec in self._totals:
+                operands += run(shape.full, 0, shape=spec.shape, dtype=spec.dtype, place=spec.place)
+            for storage in self._donated:
+                _make_sole_owner(storage)
+            state, count = list(map(Storage.load, self._state)), len(self._written)
+            operands += [*state[:count], *self._no_fault, *state[count:]]
+            if isinstance(self._replay, Op):
+                results = run(self._replay, *operands, *self._constants, place=self._place)
+            else:
+                logical = [in_logical_order(x) if isinstance(x, Value) else x for x in operands]
+                results = record(self._replay, list(map(_assembled, logical + self._constants)))
             outputs = results[: self._output_count]
-            if self._complaints:
-                adopt(results[-1], self._complaints, outputs)
             # The recording guarded these writes already.
             write_storages(zip(self._written, results[len(outputs) :]))
+            if self._complaints:
+                adopt(results[-1], self._complaints, outputs)
         return [wrap(value) for value in outputs]
+
+
+def _as_op(replay: Callable[..., list]) -> Op:
+    def graph(*arrays: Any) -> tuple:
+        return tuple(replay(*arrays))
+
+    return Op(graph, Family.OTHER, Cast.NONE, complex=True)
+
+
+def _each_with_its_own_array(results: list[Value], recording: Recording) -> list[Value]:
+    """The results in logical order, each computed by the recording, and none twice."""
+    unclaimed = {slot for entry in recording.entries for slot in entry.targets}
+    own = []
+    for result in results:
+        if result.spec.order or recording.slot_of(result) not in unclaimed:
+            (result,) = run(views.take, result, steps=(), place=result.spec.place)
+        unclaimed.discard(result.slot)
+        own.append(result)
+    return own
+
+
+def _make_sole_owner(storage: Storage) -> None:
+    """Let a program use up a storage's array. Whatever else refers to its value gets a copy."""
+    spec, data, other = storage.value.spec, storage.value.data, weakref.ref(storage.value)
+    storage.value = Value(spec, data)
+    if (value := other()) is not None and data is not None:
+        value.data = sharding.unshared(sharding.piece_of(data, spec))
+
+
+def _assembled(operand: Any) -> Any:
+    """Keep a global operand in the form that programs take, for the calls to come."""
+    is_held = type(operand) is Value and operand.data is not None
+    if is_held and isinstance(operand.spec.place, Spread):
+        operand.data = sharding.assembled(operand.data, operand.spec)
+    return operand

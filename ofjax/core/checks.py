@@ -14,6 +14,7 @@ import numpy as np
 
 from ofjax.core.context import context
 from ofjax.core.dispatch import dispatch, is_at_hand, run, value_of
+from ofjax.core.moving import brought
 from ofjax.core.tensor_base import TensorBase
 from ofjax.engine.pending_check import PendingCheck
 from ofjax.engine.queue import LOCK
@@ -76,10 +77,15 @@ def provided(condition: Tensor, tensor: Tensor, error: Exception) -> Tensor:
 def adopt(fault: Value, complaints: Sequence[Complaint], suspects: Sequence[Value]) -> None:
     """Make a pending fault part of the queue's check. The caller holds `LOCK`."""
     queue = context.queue
+    if fault.queue is None:  # It is of global values, so it is known by now, on their ranks.
+        if fault.data is not None:
+            PendingCheck(fault, list(complaints)).settle()
+        return
     if (check := queue.check) is None:
         check = queue.check = PendingCheck(fault, [])
     else:
-        (check.fault,) = run(checks.first_fault, check.fault, fault, len(check.complaints))
+        earlier = brought(check.fault, fault.spec.place)
+        (check.fault,) = run(checks.first_fault, earlier, fault, len(check.complaints))
         check.clear = None
     check.complaints += complaints
     check.starts += [min([fault.slot, *[value.slot for value in suspects]])] * len(complaints)
@@ -99,7 +105,8 @@ def guarded(new: Value, old: Value) -> Value:
     assert check is not None
     if check.clear is None:
         (check.clear,) = run(checks.is_clear, check.fault)
-    (result,) = run(checks.guard, new, 0 if isinstance(old, Zeros) else old, check.clear)
+    clear = brought(check.clear, new.spec.place)
+    (result,) = run(checks.guard, new, 0 if isinstance(old, Zeros) else old, clear)
     if not is_suspect(old) or old.slot in check.restored:
         check.restored.add(result.slot)
     return result

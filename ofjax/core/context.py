@@ -10,6 +10,7 @@ import numpy as np
 from ofjax.engine.executors import Executor
 from ofjax.engine.pending_check import PendingCheck
 from ofjax.engine.queue import Queue
+from ofjax.engine.spread import Spread
 from ofjax.engine.value import CPU
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Context(threading.local):
         region: The region that is logging ops to compute them again, if any.
         packing: The user's hooks for what the tape saves, if any.
         capture: The function being recorded for a Graph, if any.
+        global_mode: Where new tensors are made, inside `global_mode`.
         after_backward: Whether a backward pass has ended since the last cut.
         host_bytes: The data that has come from the host since the last cut.
         unsettled: The last step's check, if it was left to run on an accelerator.
@@ -46,6 +48,7 @@ class Context(threading.local):
         self.region: Region | None = None
         self.packing: Hooks | None = None
         self.capture: Capture | None = None
+        self.global_mode: Spread | None = None
         self.after_backward = False
         self.host_bytes = 0
         self.unsettled: PendingCheck | None = None

@@ -38,8 +38,7 @@ def _of_op(node: OpNode, grads: list[Tensor | None]) -> list[Tensor]:
         raise released_error(node)
     plan, saved = node.plan, node.saved
     operands, residuals = saved if type(saved) is tuple else saved.restore(grads)  # type: ignore[union-attr]
-    is_pointwise = plan.call.op.family is Family.POINTWISE
-    if not (is_pointwise or residuals is None or context.grad_enabled):
+    if plan.has_residuals and not (residuals is None or context.grad_enabled):
         values = [None if grad is None else value_of(grad) for grad in grads]
         kernel = plan.backward_kernel(tuple([value.spec if value else None for value in values]))
         cut_if_due(is_forward=False)
@@ -51,10 +50,10 @@ def _of_op(node: OpNode, grads: list[Tensor | None]) -> list[Tensor]:
         operands = substitute(operands, plan.wanted, taped)
     seeded = {position: grad for position, grad in enumerate(grads) if grad is not None}
     return apply(
-        pointwise_pullback if is_pointwise else pullback,
+        pointwise_pullback if plan.call.op.family is Family.POINTWISE else pullback,
         [*operands, *seeded.values()],
         {"call": plan.call, "wanted": plan.wanted, "seeded": tuple(seeded)},
-        plan.kernel.place,
+        plan.place,
     )
 
 
@@ -70,6 +69,8 @@ def conform(grad: Tensor, spec: Spec, source: Node | None) -> Tensor:
             )
         grad = dispatch(reduction.sum_to_shape, grad, shape=spec.shape)
     held = grad._storage.value.spec
-    if held.dtype != spec.dtype or held.place != spec.place:
-        grad = dispatch(pointwise.cast, grad, dtype=spec.dtype, place=spec.place)
+    # A gradient keeps whatever sbp it has, until it is written to a `grad`.
+    place = None if held.place.whole == spec.place.whole else spec.place.whole  # type: ignore[union-attr]
+    if held.dtype != spec.dtype or place is not None:
+        grad = dispatch(pointwise.cast, grad, dtype=spec.dtype, place=place)
     return grad

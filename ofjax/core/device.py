@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
-from ofjax.engine import runtime
-from ofjax.engine.value import CPU, Place
+from ofjax.engine import job, runtime
+from ofjax.engine.spread import Spread
+from ofjax.engine.value import CPU, Location, Place
 
 
 class Device:
@@ -38,13 +39,16 @@ class Device:
         return f"device(type={self.type!r}, index={self.index})"
 
 
-DeviceLike = Device | str | int
+# The last two are for ofjax's own use, to make a tensor where another one is.
+DeviceLike = Device | str | int | Place | Spread
 
 
-def place_of(device: DeviceLike | None, default: Place = CPU) -> Place:
+def place_of(device: DeviceLike | None, default: Location = CPU) -> Location:
     """Read a `device=` argument, and make sure that the device exists."""
     if device is None:
         return default
+    if isinstance(device, Place | Spread):
+        return device
     named = device if isinstance(device, Device) else Device(device)
     if named.type == "cpu":
         return CPU
@@ -54,6 +58,11 @@ def place_of(device: DeviceLike | None, default: Place = CPU) -> Place:
             f"{named} is not available: JAX sees no GPU. On a machine with one, install ofjax "
             "with the extra 'cuda12' or 'cuda13'. Otherwise use device='cpu'."
         )
+    if job.WORLD_SIZE > 1:
+        own = runtime.own_place(named.type)
+        if named.index not in (0, own.number):
+            raise RuntimeError(f"rank {job.RANK} has only its own GPU, {own}, and not {named}")
+        return own
     if named.index >= count:
         raise RuntimeError(f"{named} does not exist: JAX sees {count} GPU(s)")
     return Place(named.type, named.index)

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ofjax.core.context import context
+from ofjax.core.moving import everywhere, moved
 from ofjax.core.plan import plan_for
 from ofjax.core.recorder import before_read, cut_if_due, host_value, record
 from ofjax.core.tape import Edge, OpNode
 from ofjax.core.tensor_base import TensorBase, edge_of, wrap
 from ofjax.core.view import View
-from ofjax.engine.value import CPU, SCALAR_SPECS, Number, Place, Spec, Value, compact
+from ofjax.engine import job
+from ofjax.engine.spread import Spread
+from ofjax.engine.value import CPU, SCALAR_SPECS, Location, Number, Spec, Value, compact
 from ofjax_ops import views
 from ofjax_ops.declaration import Op
 
@@ -23,11 +26,11 @@ if TYPE_CHECKING:
 Operand = TensorBase | Value | Number | np.generic | None
 
 
-def dispatch(op: Op, *operands: Operand, place: Place | None = None, **static: Any) -> Tensor:
+def dispatch(op: Op, *operands: Operand, place: Location | None = None, **static: Any) -> Tensor:
     """Record an op with one result. Mistakes in shapes, dtypes and devices raise here.
 
     Operands are data: a new Python number never compiles anything. The keywords are static. The
-    result is on the operands' device, unless `place` names one.
+    result is on the operands' device, unless `place` names one. A global one names its sbp too.
     """
     return apply(op, operands, static, place)[0]
 
@@ -38,7 +41,7 @@ def dispatch_many(op: Op, *operands: Operand, **static: Any) -> list[Tensor]:
 
 
 def apply(
-    op: Op, operands: Sequence[Operand], static: dict[str, Any], place: Place | None
+    op: Op, operands: Sequence[Operand], static: dict[str, Any], place: Location | None
 ) -> list[Tensor]:
     """Record an op on the queue, and on the tape if an operand requires grad."""
     values: list[Value | Number] = []
@@ -89,7 +92,9 @@ def _as_data(operand: Any) -> Value | Number:
     raise TypeError(f"expected a tensor or a number, but got {type(operand).__name__}")
 
 
-def run(op: Op, *values: Value | Number, place: Place | None = None, **static: Any) -> list[Value]:
+def run(
+    op: Op, *values: Value | Number, place: Location | None = None, **static: Any
+) -> list[Value]:
     """Record an op on values, off the tape and without a cut before it."""
     specs = [v.spec if isinstance(v, Value) else SCALAR_SPECS[type(v)] for v in values]
     return record(plan_for(op, tuple(static.items()), tuple(specs), (), place).kernel, values)
@@ -120,6 +125,8 @@ def value_of(tensor: TensorBase) -> Value:
     if (buffer := storage.shared_buffer()) is not None:
         return host_value(take_on_host(buffer, view).copy())
     whole = storage.load()
+    if view.taken is not None and view.taken[0]() is whole:
+        return view.taken[1]
     if whole.spec.dtype.kind == "i" and is_at_hand(whole) and context.capture is None:
         # A view of labels stays at hand too, so that a bad one raises at the call.
         return host_value(compact(take_on_host(whole.to_numpy(), view)))
@@ -131,12 +138,25 @@ def is_at_hand(value: Value) -> bool:
     return value.queue is None and value.spec.place == CPU
 
 
-def read(tensor: TensorBase) -> np.ndarray:
-    """The tensor's elements, running what they wait for. Neither keep nor change the array."""
+def read(tensor: TensorBase, for_every_rank: bool = False) -> np.ndarray:
+    """The tensor's elements, running what they wait for. Neither keep nor change the array.
+
+    A broadcast is read where it is, unless the elements decide a shape that every rank must know.
+    """
     before_read()
     storage = tensor._storage
     if (buffer := storage.shared_buffer()) is not None:
         return take_on_host(buffer, tensor._view)
-    if storage.value.spec.place != CPU:
-        return value_of(tensor).to_numpy()
-    return take_on_host(storage.load().to_numpy(), tensor._view)
+    if storage.value.spec.place == CPU:
+        return take_on_host(storage.load().to_numpy(), tensor._view)
+    value = value_of(tensor)
+    if isinstance(place := value.spec.place, Spread):
+        value.computed()  # Inside a Graph, this says why it cannot be read.
+        if for_every_rank or not place.is_whole:
+            value = moved(value, everywhere(place))  # type: ignore[arg-type]
+        elif not place.is_here:
+            raise RuntimeError(
+                f"rank {job.RANK} cannot read a tensor that is broadcast on {place}. Read it on "
+                "those ranks, or first call to_global(flow.placement.all(...)) on every rank."
+            )
+    return value.to_numpy()

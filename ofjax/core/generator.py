@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ofjax.core.capture import fresh
+from ofjax.core.capture import Feed, numbers_for
 from ofjax.core.device import Device, DeviceLike
 from ofjax.core.dispatch import read
 from ofjax.core.recorder import host_value
 from ofjax.core.tensor_base import wrap
-from ofjax.engine.value import Scalar, Value
+from ofjax.engine.spread import Spread
+from ofjax.engine.value import Location, Scalar, Value
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
@@ -71,10 +72,10 @@ class Generator:
 default_generator = Generator()
 
 
-def next_key(generator: Generator | None) -> Scalar | Value:
-    """The key operand for one draw."""
-    source = generator or default_generator
-    return fresh(lambda: [source._next_key()], int, 1)[0]
+def next_key(generator: Generator | None, place: Location) -> Scalar | Value:
+    """The key operand for one draw. A global one takes its first rank's, however each is seeded."""
+    source, ranks = generator or default_generator, place.ranks if isinstance(place, Spread) else ()
+    return numbers_for([Feed(lambda: [source._next_key()], int, 1, ranks)])[0]
 
 
 def manual_seed(seed: int) -> Generator:

@@ -11,10 +11,12 @@ import numpy as np
 from ofjax.core.checks import guarded
 from ofjax.core.context import context
 from ofjax.core.dispatch import dispatch, read, run, take_on_host, value_of
+from ofjax.core.moving import moved
 from ofjax.core.promotion import category
 from ofjax.core.storage import Storage
 from ofjax.core.tensor_base import base_of, edge_of, is_leaf, origin_of, set_edge, wrap
 from ofjax.engine.queue import LOCK
+from ofjax.engine.spread import Spread
 from ofjax.engine.value import Value
 from ofjax_ops import pointwise, views
 
@@ -25,7 +27,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def write_storages(writes: Iterable[tuple[Storage, Value]]) -> None:
-    """Replace the values of storages, in such a way that a failure leaves the old ones."""
+    """Replace the values of storages, in such a way that a failure leaves the old ones.
+
+    A global storage keeps its sbp.
+    """
     with LOCK:
         queue = context.queue
         suspect = () if queue.check is None else queue.check.suspect
@@ -37,7 +42,8 @@ def write_storages(writes: Iterable[tuple[Storage, Value]]) -> None:
                 if new.slot in suspect and storage.shared_buffer() is None:
                     new = guarded(new, storage.load())
                 queue.note_write(new, storage.value)
-            storage.store(new)
+            place = storage.value.spec.place
+            storage.store(moved(new, place) if type(place) is Spread else new)
 
 
 def write_all(writes: Iterable[tuple[Tensor, Value]]) -> None:
@@ -111,10 +117,10 @@ def overwrite(target: Tensor, result: Tensor) -> Tensor:
     """Write an op's result over its operand, if it fits."""
     if result._spec is target._spec:
         return assign(target, result)
-    if result._shape != target._shape or result._place != target._place:
+    if result._shape != target._shape or result._place.whole != target._place.whole:
         raise RuntimeError(
-            f"a result of shape {result._shape} on {result.device} cannot be written in place to "
-            f"a tensor of shape {target._shape} on {target.device}"
+            f"a result of shape {result._shape} on {result._place} cannot be written in place to "
+            f"a tensor of shape {target._shape} on {target._place}"
         )
     if category(result.dtype.numpy) > category(target.dtype.numpy):
         raise RuntimeError(

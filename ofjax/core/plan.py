@@ -17,9 +17,12 @@ from jax import Array
 from ofjax.core import size
 from ofjax.core.call import Static, call_for, pull, substitute
 from ofjax.core.promotion import is_inexact, kind_of
+from ofjax.core.spreading import common_placement, global_kernel
 from ofjax.core.untraced import untraced
 from ofjax.engine.kernel import Kernel, PointwiseKernel, TracedKernel
-from ofjax.engine.value import CPU, Order, Place, Spec, rearrange
+from ofjax.engine.runtime import own_place
+from ofjax.engine.spread import Spread
+from ofjax.engine.value import CPU, Location, Order, Spec, rearrange
 from ofjax_ops.declaration import Family, Op
 
 
@@ -28,9 +31,11 @@ class Plan:
 
     Positions count only the operands that are not None. Where gradients are wanted, the kernel
     outputs the op's results and then the residuals of its `jax.vjp`, so that the backward pass
-    repeats no work, even across a cut. A pointwise op has none: it is cheaper to redo.
+    repeats no work, even across a cut. A pointwise op has none: it is cheaper to redo. Nor has an
+    op on global values, because no rule says how they would be spread.
 
     Attributes:
+        place: The device of an op on local values.
         results: The specs of the op's own results.
         differentiable: The positions of the results that a gradient can come through.
         residuals: What the backward kernel reads, as positions in operands + kernel outputs.
@@ -44,7 +49,7 @@ class Plan:
         static: Static,
         specs: tuple[Spec | None, ...],
         wanted: tuple[int, ...],
-        place: Place | None,
+        place: Location | None,
         autocast: tuple[tuple[str, np.dtype], ...] = (),
     ) -> None:
         self.wanted = wanted
@@ -52,19 +57,29 @@ class Plan:
         self._inputs = inputs = [spec for spec in specs if spec is not None]
         self._backward_kernels: dict[tuple[Spec | None, ...], Kernel] = {}
         self._result_count: int | None = None
-        place = place or _common_place(op, inputs)
+        placement = common_placement(op.name, [*[spec.place for spec in inputs], place])
+        own = place or _common_place(op, inputs) if placement is None else own_place(placement.kind)
+        self.place = None if placement else own
+        self.has_residuals = op.family is not Family.POINTWISE and placement is None
         kinds = tuple(spec and kind_of(spec) for spec in specs)
-        half = dict(autocast).get(place.kind)
+        half = dict(autocast).get(own.kind)
         self.call = call_for(op, static, kinds, half)
         try:
-            if op.family is Family.POINTWISE:
+            if placement is not None:
+                as_local = tuple(s.at(own) if s and s.place else s for s in specs)
+                local = plan_for(op, static, as_local, (), own, autocast).kernel
+                demanded = place if isinstance(place, Spread) else None
+                self.kernel = global_kernel(
+                    self.call, dict(static), local, inputs, placement, demanded
+                )
+            elif op.family is Family.POINTWISE:
                 shape = size.broadcast(*[spec.shape for spec in inputs])
-                self.kernel = PointwiseKernel(op.name, self.call, inputs, place, shape)
-            elif not wanted and (kernel := untraced(op, static, self._forward, inputs, place)):
+                self.kernel = PointwiseKernel(op.name, self.call, inputs, own, shape)
+            elif not wanted and (kernel := untraced(op, static, self._forward, inputs, own)):
                 self.kernel = kernel
             else:
                 function = self._with_residuals if wanted else self._forward
-                self.kernel = TracedKernel(op.name, function, inputs, place, self._order_of)
+                self.kernel = TracedKernel(op.name, function, inputs, own, self._order_of)
         except (TypeError, ValueError) as error:
             raise RuntimeError(f"{op.name} cannot take the operands {inputs}: {error}") from None
         self.results = self.kernel.outputs[: self._result_count]
@@ -128,7 +143,7 @@ class Plan:
 plan_for = lru_cache(maxsize=4096)(Plan)
 
 
-def _common_place(op: Op, inputs: list[Spec]) -> Place:
+def _common_place(op: Op, inputs: list[Spec]) -> Location:
     places = {spec.place for spec in inputs if spec.place is not None}
     if not places:
         raise TypeError(f"{op.name} needs a tensor among its operands, but got only numbers")

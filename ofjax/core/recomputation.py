@@ -19,8 +19,10 @@ from ofjax.core.nesting import leaves
 from ofjax.core.recorder import record
 from ofjax.core.tape import Node, OpNode, Saved, reachable
 from ofjax.core.tensor_base import TensorBase, edge_of, wrap
+from ofjax.engine.global_kernel import GlobalKernel
 from ofjax.engine.kernel import Kernel, TracedKernel
 from ofjax.engine.program import Entry, needed_for
+from ofjax.engine.spread import Spread
 from ofjax.engine.value import Number, Spec, Value
 
 if TYPE_CHECKING:
@@ -87,7 +89,10 @@ class Region:
         """
         position, grad = next((i, grad) for i, grad in enumerate(grads) if grad is not None)
         slots: dict[int, Any] = dict(self._from_outside)
-        tied = [s for s, v in slots.items() if isinstance(v, Value) and v.spec.place == grad._place]
+        places = {s: v.spec.place for s, v in slots.items() if isinstance(v, Value)}
+        tied = [
+            slot for slot, place in places.items() if place and place.whole == grad._place.whole
+        ]
         values = [value_of(grad), *[slots[slot] for slot in tied]]
         first, *others = record(_barrier(*[value.spec for value in values]), values)
         grads[position] = wrap(first, edge_of(grad))
@@ -108,4 +113,6 @@ def _barrier(*specs: Spec) -> Kernel:
         return lax.optimization_barrier(arrays)
 
     assert specs[0].place is not None
+    if isinstance(specs[0].place, Spread):
+        return GlobalKernel("barrier", barrier, specs, specs, specs[0].place.whole)
     return TracedKernel("barrier", barrier, specs, specs[0].place, lambda i, _: specs[i].order)

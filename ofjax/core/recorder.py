@@ -9,6 +9,7 @@ import numpy as np
 from ofjax.core.context import context
 from ofjax.engine import runtime
 from ofjax.engine.executors import MAX_OPS, Executor
+from ofjax.engine.global_kernel import ImmediateKernel
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.queue import LOCK, Queue
 from ofjax.engine.value import CPU, Number, Place, Spec, Value
@@ -18,13 +19,17 @@ MAX_HOST_BYTES = 2**28
 
 
 def record(kernel: Kernel, operands: Sequence[Value | Number]) -> list[Value]:
-    """Queue one call, and return its pending results."""
+    """Queue one call, and return its pending results. One on global values runs now."""
     with LOCK:
         queue = context.queue
-        if not queue.accepts(kernel):
+        if queue.accepts(kernel):
+            results = queue.record(kernel, operands)
+        elif isinstance(kernel, ImmediateKernel):
+            results = kernel.run(operands)
+        else:
             queue.flush()
             queue = context.queue = Queue(kernel.place, context.executor)
-        results = queue.record(kernel, operands)
+            results = queue.record(kernel, operands)
     if context.region is not None:
         context.region.log(kernel, operands, results)
     return results

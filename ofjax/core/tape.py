@@ -97,7 +97,9 @@ class ViewNode(Node):
 
     def __init__(self, edge: Edge, shape: Shape, view: View) -> None:
         source = edge[0].results[edge[1]]
-        super().__init__([edge], [Spec(view.shape, source.dtype, source.place)])
+        super().__init__(
+            [edge], [Spec(view.shape, source.dtype, source.place and source.place.whole)]
+        )
         self.shape, self.view = shape, view
 
     def name(self) -> str:

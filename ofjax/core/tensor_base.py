@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from ofjax.core import dtype as dtypes
 from ofjax.core.context import context
 from ofjax.core.device import Device
+from ofjax.core.global_views import place_of_view, with_elements
 from ofjax.core.size import Size
 from ofjax.core.storage import Storage
 from ofjax.core.tape import Edge, Node, ViewNode
 from ofjax.core.view import View, contiguous_strides
-from ofjax.engine.value import Place, Shape, Spec, Value
+from ofjax.engine.runtime import own_place
+from ofjax.engine.spread import Spread
+from ofjax.engine.value import Location, Shape, Spec, Value
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
@@ -48,21 +51,26 @@ class TensorBase:
     _edge: Edge | None = None
     _leaf: Node | None = None
     _grad: Tensor | None = None
+    # Called once at the end of a backward pass that reached the tensor.
+    _after_backward: Callable[[], None] | None = None
 
     @property
     def _shape(self) -> Shape:
         return (self._view or self._storage.value.spec).shape
 
     @property
-    def _place(self) -> Place:
-        return self._storage.value.spec.place  # type: ignore[return-value]
+    def _place(self) -> Location:
+        whole = self._storage.value.spec
+        if self._view is not None and type(whole.place) is Spread:
+            return place_of_view(whole, self._view)
+        return whole.place  # type: ignore[return-value]
 
     @property
     def _spec(self) -> Spec:
         whole = self._storage.value.spec
         if self._view is None and whole.order is None:
             return whole
-        return Spec(self._shape, whole.dtype, whole.place)
+        return Spec(self._shape, whole.dtype, self._place)
 
     @property
     def shape(self) -> Size:
@@ -81,8 +89,13 @@ class TensorBase:
 
     @property
     def device(self) -> Device:
-        """Where the elements live."""
-        return Device(*self._place)
+        """Where the elements live. A global tensor has a device only under `global_mode`."""
+        place = self._place
+        if isinstance(place, Spread) and context.global_mode is None:
+            raise RuntimeError(
+                "Only local tensors have 'device'. Please use '.placement' for global tensors."
+            )
+        return Device(*(own_place(place.kind) if isinstance(place, Spread) else place))
 
 
 def require_tensors(*arguments: object, optional: Iterable[object] = ()) -> None:
@@ -96,6 +109,19 @@ def require_tensors(*arguments: object, optional: Iterable[object] = ()) -> None
                 f"expected a tensor, but got {type(argument).__name__}. "
                 "Make one with flow.tensor(...)."
             )
+
+
+def device_of(tensor: TensorBase) -> Location | None:
+    """The `place` for an op that runs where this tensor is, and leaves the sbp to the rules."""
+    return None if isinstance(place := tensor._place, Spread) else place
+
+
+def by_placement(tensors: Iterable[Tensor]) -> dict[Location, list[Tensor]]:
+    """The tensors, in groups that one op can take: by device, or by placement."""
+    groups: dict[Location, list[Tensor]] = {}
+    for tensor in tensors:
+        groups.setdefault(tensor._place.whole, []).append(tensor)
+    return groups
 
 
 def alias(storage: Storage, view: View | None = None) -> Tensor:
@@ -122,11 +148,13 @@ def geometry(tensor: TensorBase) -> View:
 
 def make_view(parent: Tensor, view: View) -> Tensor:
     """The tensor that `view`, built on the parent's `geometry`, shows."""
-    tensor = alias(parent._storage, view.after(parent._view))
+    tensor = alias(parent._storage, chain := view.after(parent._view))
+    if type(parent._storage.value.spec.place) is Spread:
+        tensor._view = with_elements(parent._storage, chain)
     edge = edge_of(parent)
     is_off_tape = False
     if edge is not None and not context.grad_enabled:
-        is_off_tape = not is_leaf(parent._origin.base if parent._origin else parent)
+        is_off_tape = not is_leaf(base_of(parent))
         parent, edge = alias(parent._storage, parent._view), None
     if (origin := origin_of(parent)) is None:
         tensor._origin = Origin(parent, view, parent._view, edge, is_off_tape)

@@ -14,7 +14,7 @@ from ofjax.core.call import Static, call_for
 from ofjax.core.promotion import kind_of
 from ofjax.engine.kernel import ArrayFunction, Kernel, UntracedKernel, on_scalars
 from ofjax.engine.numpy_evaluator import HostFunction
-from ofjax.engine.value import Place, Shape, Spec, Zeros, rearrange
+from ofjax.engine.value import Location, Shape, Spec, Zeros, rearrange
 from ofjax_ops import random, views
 from ofjax_ops import shape as shapes
 from ofjax_ops.declaration import Op
@@ -25,7 +25,7 @@ _DRAWS = (random.uniform, random.normal, random.exponential, random.integers)
 
 
 def untraced(
-    op: Op, static: Static, function: ArrayFunction, inputs: Sequence[Spec], place: Place
+    op: Op, static: Static, function: ArrayFunction, inputs: Sequence[Spec], place: Location
 ) -> Kernel | None:
     """The kernel for a call, if it needs no trace. `function` is the call on physical arrays."""
     options = dict(static)

@@ -7,6 +7,7 @@ the offset move no data: they are what users see, and they decide whether `view(
 from __future__ import annotations
 
 import math
+import weakref
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -23,13 +24,17 @@ def contiguous_strides(shape: Shape) -> Shape:
 
 
 class View(NamedTuple):
-    """A geometry, and the steps that lead to it. The methods take valid, non-negative arguments."""
+    """A geometry, and the steps that lead to it. The methods take valid, non-negative arguments.
+
+    For a global tensor, `taken` may hold a value of the storage, and what the view shows of it.
+    """
 
     shape: Shape
     strides: Shape
     offset: int = 0
     steps: Steps = ()
     starts: tuple[Any, ...] = ()
+    taken: tuple[weakref.ref[Value], Value] | None = None
 
     @property
     def is_contiguous(self) -> bool:

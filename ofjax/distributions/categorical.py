@@ -55,7 +55,7 @@ class Categorical(Distribution):
         return logits.gather(-1, index[..., :1].long()).squeeze(-1)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._enumerated(arange(self._classes, device=self.probs.device), expand)
+        return self._enumerated(arange(self._classes, device=self.probs._place.whole), expand)
 
     def entropy(self) -> Tensor:
         # A logit of -inf masks its class, which must add 0 and not NaN.

@@ -43,7 +43,7 @@ class Normal(Distribution):
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape, loc = self._extended_shape(sample_shape), self._if_valid(self.loc)
-        return loc + self.scale * randn(shape, dtype=loc.dtype, device=loc.device)
+        return loc + self.scale * randn(shape, dtype=loc.dtype, device=loc._place.whole)
 
     def log_prob(self, value: Tensor) -> Tensor:
         return -self._standardised(value).square() / 2 - self.scale.log() - _LOG_ROOT_TAU

@@ -10,7 +10,7 @@ def broadcast_all(*parameters: Tensor | float) -> tuple[Tensor, ...]:
     """Views of one shape. A number takes after the first tensor, but is never an integer."""
     first = next((p for p in parameters if isinstance(p, Tensor)), None)
     dtype = first.dtype if first is not None and first.is_floating_point() else get_default_dtype()
-    device = None if first is None else first.device
+    device = None if first is None else first._place.whole
     return broadcast_tensors(
         *[p if isinstance(p, Tensor) else full((), p, dtype, device) for p in parameters]
     )

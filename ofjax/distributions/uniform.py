@@ -36,7 +36,7 @@ class Uniform(Distribution):
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape = self._extended_shape(sample_shape)
-        return self.icdf(rand(shape, dtype=self.low.dtype, device=self.low.device))
+        return self.icdf(rand(shape, dtype=self.low.dtype, device=self.low._place.whole))
 
     def log_prob(self, value: Tensor) -> Tensor:
         value, width = self._if_supported(value), self._width

@@ -14,6 +14,7 @@ class Statistics:
         compiles: XLA programs compiled, or loaded from the disk cache.
         cache_hits: Launches whose program was already in memory.
         launches: XLA programs run.
+        communications: Programs run together with other ranks, because they have collectives.
         donated_buffers: Dead inputs whose memory a launch was offered for its outputs.
         numpy_ops: Ops evaluated with NumPy.
         op_by_op_ops: Ops run as an XLA program of their own.
@@ -24,6 +25,7 @@ class Statistics:
     compiles: int = 0
     cache_hits: int = 0
     launches: int = 0
+    communications: int = 0
     donated_buffers: int = 0
     numpy_ops: int = 0
     op_by_op_ops: int = 0

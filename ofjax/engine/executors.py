@@ -19,7 +19,7 @@ from ofjax.engine.counters import counters
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.lru import LruCache
 from ofjax.engine.program import Entry, MemoryUsage, Program, needed_for
-from ofjax.engine.value import CPU, Place
+from ofjax.engine.value import CPU, Location, compact
 
 Executor = Literal["numpy", "op_by_op", "fused"]
 
@@ -64,7 +64,7 @@ class Job:
     dead: tuple[int, ...]
     replaced: dict[int, int]
     signature: tuple[int, ...]
-    place: Place
+    place: Location
     started: bool = False
     memory: MemoryUsage | None = None
 
@@ -156,6 +156,13 @@ def _run_stepwise(job: Job, executor: Executor | None) -> None:
             uses[source] -= 1
             if not uses[source]:
                 slots[source] = None
+
+
+def run_alone(kernel: Kernel, arguments: list[Any]) -> list[Any]:
+    """Run one call now, in a way that depends on nothing that came before it."""
+    if _suits_numpy(kernel, 1, None if runtime.is_usable() else "numpy"):
+        return list(map(compact, _run_on_numpy(kernel, arguments)))
+    return _run_in_xla(kernel, arguments, tuple(range(len(kernel.outputs))), ())
 
 
 def _suits_numpy(kernel: Kernel, calls: int, executor: Executor | None) -> bool:

@@ -4,13 +4,13 @@ import contextlib
 import itertools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import jax
 from jax.sharding import Mesh, PartitionSpec
 
-from ofjax.engine import roll_call, runtime
+from ofjax.engine import roll_call
 from ofjax.engine.coordinator import Coordinator
 from ofjax.engine.watch import Watch
 
@@ -50,7 +50,7 @@ _watch: Watch
 _connected: set[Mesh] = set()
 
 
-def join() -> None:
+def join(start_xla: Callable[[], object]) -> None:
     """Connect to the other ranks, if there are any."""
     global _coordinator, _watch
     if WORLD_SIZE == 1:
@@ -80,7 +80,7 @@ def join() -> None:
     # In JAX 0.12, a collective hangs if one rank has loaded it and another has compiled it.
     jax.config.update("jax_enable_compilation_cache", False)
     # Starting XLA takes every rank, so it cannot wait for the first use.
-    runtime.device_count("cpu")
+    start_xla()
     jax.devices()
 
 

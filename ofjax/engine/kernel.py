@@ -14,7 +14,7 @@ import numpy as np
 
 from ofjax.engine.counters import counters
 from ofjax.engine.numpy_evaluator import HostFunction, NumpyFunction
-from ofjax.engine.value import CPU, Order, Place, Shape, Spec, inverse, rearrange
+from ofjax.engine.value import CPU, Location, Order, Shape, Spec, inverse, rearrange
 
 ArrayFunction = Callable[..., Sequence[Any]]
 
@@ -31,7 +31,7 @@ class Kernel:
     outputs: tuple[Spec, ...]
 
     def __init__(
-        self, name: str, function: ArrayFunction, inputs: Sequence[Spec], place: Place
+        self, name: str, function: ArrayFunction, inputs: Sequence[Spec], place: Location
     ) -> None:
         self.name = name
         self.inputs = tuple(inputs)
@@ -42,7 +42,7 @@ class Kernel:
     @cached_property
     def staged(self) -> Any:
         """Adds the kernel to the JAX program being traced."""
-        return _jit(self.name, self._function)
+        return jit_named(self.name, self._function)
 
     @property
     def numpy_function(self) -> HostFunction:
@@ -68,7 +68,7 @@ class TracedKernel(Kernel):
         name: str,
         function: ArrayFunction,
         inputs: Sequence[Spec],
-        place: Place,
+        place: Location,
         order_of: Callable[[int, int], Order],
     ) -> None:
         super().__init__(name, function, inputs, place)
@@ -108,7 +108,12 @@ class PointwiseKernel(Kernel):
     """A kernel traced once per dtype, at shape `()`, so that a new shape costs no trace."""
 
     def __init__(
-        self, name: str, function: ArrayFunction, inputs: Sequence[Spec], place: Place, shape: Shape
+        self,
+        name: str,
+        function: ArrayFunction,
+        inputs: Sequence[Spec],
+        place: Location,
+        shape: Shape,
     ) -> None:
         # The widest operand that has a hidden order lends it to the result.
         orders = (spec.order for spec in inputs if spec.order and len(spec.order) == len(shape))
@@ -156,10 +161,12 @@ def _with_last_axis_innermost(array: np.ndarray) -> np.ndarray:
 @lru_cache(maxsize=2048)
 def on_scalars(name: str, function: ArrayFunction, dtypes: tuple[np.dtype, ...]) -> NumpyFunction:
     """An elementwise function traced at shape `()`. NumPy runs the result on any shapes."""
-    return NumpyFunction(_trace(_jit(name, function), [((), dtype) for dtype in dtypes]))
+    return NumpyFunction(_trace(jit_named(name, function), [((), dtype) for dtype in dtypes]))
 
 
-def _jit(name: str, function: ArrayFunction) -> Any:
+def jit_named(name: str, function: ArrayFunction) -> Any:
+    """The function under `jax.jit`, with the name that profiles show."""
+
     def strongly_typed(*arrays: jax.Array) -> list[jax.Array]:
         # A weakly typed result would bring JAX's promotion into the op that reads it.
         return [jax.lax.convert_element_type(r, r.dtype) for r in function(*arrays)]

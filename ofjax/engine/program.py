@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -23,6 +23,8 @@ _COMPILER_OPTIONS: dict[str, Any] = {
     # That analysis does not see into a loop that the first pass has outlined, and so lets a donated
     # input be overwritten before the loop has read it. The second pass undoes a recomputation.
     "xla_disable_hlo_passes": "small-while-loop-hoisting,cse_barrier_expander",
+    # Otherwise a rank that compiles something on its own waits for the others to help it.
+    "xla_gpu_shard_autotuning": False,
 }
 
 
@@ -115,10 +117,13 @@ class Program:
         last = entries[-1].kernel
         description = [(entry.kernel.name, entry.kernel.inputs) for entry in entries]
         run.__name__ = f"{last.name}_{zlib.crc32(repr(description).encode()):08x}"
-        layouts = [_layout(inputs[slot]) for slot in arrays]
-        layouts += [((len(members),), dtype) for dtype, members in packs.items()]
-        self._executable = _compile(run, layouts, range(len(donors)), last.place)
-        sizes = self._executable.memory_analysis()
+        self._place = last.place
+        specs = [inputs[slot] for slot in arrays]
+        specs += [Spec((len(members),), dtype, last.place) for dtype, members in packs.items()]
+        executable, self._run = self._compile(
+            run, specs, [results[slot] for slot in returned], range(len(donors))
+        )
+        sizes = executable.memory_analysis()
         self.memory = MemoryUsage(
             sizes.argument_size_in_bytes,
             sizes.output_size_in_bytes,
@@ -132,18 +137,31 @@ class Program:
         self._donated = len(donors)
         self.ops = len(entries)
 
-    def launch(self, slots: list[Any]) -> None:
+    def _compile(
+        self, function: Any, inputs: Sequence[Spec], outputs: Sequence[Spec], donated: range
+    ) -> tuple[Any, Callable[..., Any]]:
+        """The executable, and what runs it on the data of values."""
+        sharding = jax.sharding.make_single_device_sharding(runtime.jax_device(self._place))
+        arguments = [
+            jax.ShapeDtypeStruct(spec.physical_shape, spec.dtype, sharding=sharding)
+            for spec in inputs
+        ]
+        executable = compile_for(function, arguments, sharding, donated)
+        return executable, executable
+
+    def launch(self, slots: list[Any] | dict[int, Any]) -> None:
         """Start the program on the contents of `slots` and fill in its outputs, without waiting."""
         counters.launches += 1
         counters.donated_buffers += self._donated
         packs = [np.array([slots[s] for s in members], d) for d, members in self._packs.items()]
-        results = self._executable(*[slots[slot] for slot in self._arrays], *packs)
+        results = self._run(*[slots[slot] for slot in self._arrays], *packs)
         for slot, result in zip(self._returned, results):
             slots[slot] = result
 
 
 def _layout(spec: Spec) -> tuple:
-    return spec.physical_shape, spec.dtype
+    # Global arrays of one shape have unlike shards, unless the same axes are split.
+    return (spec.physical_shape, spec.dtype) if isinstance(spec.place, Place) else (spec,)
 
 
 def _pair_donors(
@@ -167,10 +185,11 @@ def _pair_donors(
     return donors
 
 
-def _compile(function: Any, layouts: list[tuple], donated: range, place: Place) -> Any:
-    sharding = jax.sharding.make_single_device_sharding(runtime.jax_device(place))
-    arguments = [jax.ShapeDtypeStruct(shape, dtype, sharding=sharding) for shape, dtype in layouts]
-    jitted = jax.jit(function, donate_argnums=tuple(donated), out_shardings=sharding)
+def compile_for(
+    function: Any, arguments: Sequence[Any], shardings: Any, donated: Iterable[int] = ()
+) -> Any:
+    """Compile for abstract arguments, with the given shardings for the results."""
+    jitted = jax.jit(function, donate_argnums=tuple(donated), out_shardings=shardings)
     lowered = jitted.lower(*arguments)
     counters.compiles += 1
     with disk_cache.repairing(function.__name__):

@@ -19,7 +19,7 @@ from ofjax.engine.kernel import Kernel
 from ofjax.engine.pending_check import PendingCheck
 from ofjax.engine.program import Entry, MemoryUsage
 from ofjax.engine.signals import HeldSignals
-from ofjax.engine.value import CPU, Number, Place, Value, compact
+from ofjax.engine.value import CPU, Location, Number, Value, compact
 
 # Any thread may flush any queue, so recording and flushing both hold this.
 LOCK = threading.RLock()
@@ -38,7 +38,7 @@ class Queue:
     weakly: those still alive at the flush are its outputs, and the rest never take memory.
     """
 
-    def __init__(self, place: Place, executor: Executor | None = None) -> None:
+    def __init__(self, place: Location, executor: Executor | None = None) -> None:
         self.place = place
         self.executor = executor
         self.entries: list[Entry] = []

@@ -8,31 +8,45 @@ import numpy as np
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.program import needed_for, replay
 from ofjax.engine.queue import Queue
+from ofjax.engine.spread import Spread
 from ofjax.engine.user_line import users_line
-from ofjax.engine.value import CPU, Number, Spec, Value, rearrange
+from ofjax.engine.value import CPU, Location, Number, Place, Spec, Value, rearrange
 
 
 class Recording(Queue):
-    """Records ops on placeholders. Its `inputs` are the constants that they also read."""
+    """Records ops on placeholders. Its `inputs` are the constants that they also read.
+
+    Attributes:
+        placements: Where the global values that it has met are, as a set in order.
+    """
 
     def __init__(self) -> None:
         super().__init__(CPU)
+        self.placements: dict[Spread, None] = {}
 
     def _register(self) -> None:
         """A recording is no pending work: `synchronize` has nothing to wait for."""
 
     def accepts(self, kernel: Kernel) -> bool:
-        if kernel.place != CPU:  # One program has one device, so CPU ops move to the accelerator.
+        self._note(kernel.place)
+        # One program has one device, so CPU ops move to the accelerator.
+        if isinstance(kernel.place, Place) and kernel.place != CPU:
             self.place = kernel.place
         return True
 
+    def _note(self, place: Location | None) -> None:
+        if isinstance(place, Spread):
+            self.placements[place.whole] = None
+
     def _fetch(self, value: Value) -> None:
+        self._note(value.spec.place)
         # A value of an enclosing recording stays pending: it becomes an operand there.
         if not isinstance(value.queue, Recording) or value.queue.sealed:
             value.computed()
 
     def placeholder(self, spec: Spec) -> Value:
         """A value that stands for an argument of the recorded function."""
+        self._note(spec.place)
         self.slots.append(None)
         return Value(spec.logical(), None, self, len(self.slots) - 1)
 
@@ -58,6 +72,13 @@ class Recording(Queue):
         wanted = [slot for slot in specs if self.slots[slot] is None and slot not in excluded]
         return [Value(specs[slot], None, self, slot) for slot in wanted]
 
+    def replace_kernels(self, replacement: Callable[[Kernel], Kernel]) -> None:
+        self.entries = [e._replace(kernel=replacement(e.kernel)) for e in self.entries]
+
+    def scalars(self) -> dict[int, Number]:
+        """The Python numbers that ops were given, by slot."""
+        return {slot: item for slot, item in enumerate(self.slots) if isinstance(item, Number)}
+
     def as_function(
         self, parameters: Sequence[Value], results: Sequence[Value], start: int = 0
     ) -> tuple[Callable[..., list], list[Value]]:
@@ -69,7 +90,7 @@ class Recording(Queue):
         entries = needed_for([slot for slot, _ in outputs], self.entries[start:])
         arguments = [(value.slot, value.spec.order) for value in parameters]
         arguments += [(slot, value.spec.order) for value, slot in self.inputs.items()]
-        scalars = {slot: item for slot, item in enumerate(self.slots) if isinstance(item, Number)}
+        scalars = self.scalars()
         self.sealed = True
 
         def function(*arrays: Any) -> list:

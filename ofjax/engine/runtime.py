@@ -8,7 +8,8 @@ from functools import cache
 
 import jax
 
-from ofjax.engine.value import Place
+from ofjax.engine import job
+from ofjax.engine.value import CPU, Location, Place
 
 # Scoping this flag silently truncates int64, and breaks under a user's own jax.jit.
 jax.config.update("jax_enable_x64", True)
@@ -46,11 +47,24 @@ def device_count(kind: str) -> int:
     return len(_devices(kind))
 
 
-def jax_device(place: Place) -> jax.Device:
-    """The JAX device behind a place."""
+def own_place(kind: str) -> Place:
+    """Where this rank keeps its pieces of global arrays."""
+    return CPU if kind == "cpu" else Place(kind, job.LOCAL_RANK)
+
+
+def device_of_rank(kind: str, rank: int) -> jax.Device:
+    """The JAX device on which any rank keeps them."""
+    platform = jax_device(own_place(kind)).platform
+    return next(device for device in jax.devices(platform) if device.process_index == rank)
+
+
+def jax_device(place: Location) -> jax.Device:
+    """The JAX device behind a place: for a global array, this rank's."""
+    place = place if isinstance(place, Place) else own_place(place.kind)
     if not is_usable():
         raise RuntimeError(f"a forked process cannot use XLA on {place}. Keep its data on the CPU.")
-    return _devices(place.kind)[place.number]
+    # A rank of a job has one GPU, whatever its number on the machine.
+    return _devices(place.kind)[place.number if job.WORLD_SIZE == 1 else 0]
 
 
 @cache

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ofjax.engine import job
+from ofjax.engine.spread import Spread
+
 if TYPE_CHECKING:
     from ofjax.engine.queue import Queue
 
@@ -19,16 +22,22 @@ Order = tuple[int, ...] | None
 
 
 class Place(NamedTuple):
-    """Where an array lives."""
+    """Where a local array lives."""
 
     kind: str
     number: int
+
+    @property
+    def whole(self) -> Place:
+        """As `Spread.whole`: a local array is never in parts."""
+        return self
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.number}"
 
 
 CPU = Place("cpu", 0)
+Location = Place | Spread
 
 
 class Spec:
@@ -42,11 +51,11 @@ class Spec:
 
     shape: Shape
     dtype: np.dtype
-    place: Place | None
+    place: Location | None
     order: Order
 
     def __new__(
-        cls, shape: Shape, dtype: np.dtype, place: Place | None, order: Order = None
+        cls, shape: Shape, dtype: np.dtype, place: Location | None, order: Order = None
     ) -> Spec:
         key = (shape, dtype, place, order)
         spec = cls._interned.get(key)
@@ -59,6 +68,21 @@ class Spec:
     @property
     def physical_shape(self) -> Shape:
         return self.shape if self.order is None else tuple(self.shape[axis] for axis in self.order)
+
+    @property
+    def spread(self) -> Spread:
+        """The place of a spec that is known to be global."""
+        assert isinstance(self.place, Spread)
+        return self.place
+
+    def piece_shape(self, rank: int = job.RANK) -> Shape:
+        """The physical shape of what a rank holds of a global array, with its axes of addends."""
+        box = self.spread.box(self.shape, rank)
+        lengths = [len(box[dim]) for dim in self.order or range(len(box))]
+        return (*lengths, *[1] * len(self.spread.addends))
+
+    def at(self, place: Location) -> Spec:
+        return Spec(self.shape, self.dtype, place, self.order)
 
     def logical(self) -> Spec:
         return Spec(self.shape, self.dtype, self.place)
@@ -102,6 +126,7 @@ class Value:
     While it is pending, `queue` is the queue that will compute it, in `slot`. Afterwards `data`
     is a NumPy or JAX array in the spec's physical order, or the exception that prevented it. No
     two values hold the same JAX array, so a value that nobody refers to may give its buffer away.
+    `sharding.py` says what the data of a global value is.
     """
 
     __slots__ = ("__weakref__", "data", "queue", "slot", "spec")
@@ -124,6 +149,7 @@ class Value:
 
     def to_numpy(self) -> np.ndarray:
         """The elements in logical order. This is no copy, so it must not be written to."""
+        assert not isinstance(self.spec.place, Spread) or self.spec.place.is_whole
         return rearrange(np.asarray(self.computed()), self.spec.order, None)
 
 
@@ -137,5 +163,8 @@ class Zeros(Value):
 
 
 @lru_cache(maxsize=1024)
-def _broadcast_zero(spec: Spec) -> np.ndarray:
-    return np.broadcast_to(np.zeros((), spec.dtype), spec.physical_shape)
+def _broadcast_zero(spec: Spec) -> np.ndarray | None:
+    zero = np.zeros((), spec.dtype)
+    if not isinstance(spec.place, Spread):
+        return np.broadcast_to(zero, spec.physical_shape)
+    return np.broadcast_to(zero, spec.piece_shape()) if spec.place.is_here else None

@@ -13,11 +13,14 @@ from ofjax.core.device import Device, DeviceLike, place_of
 from ofjax.core.dispatch import dispatch, read, take_on_host
 from ofjax.core.dtype import DType
 from ofjax.core.grad_mode import GradMode
+from ofjax.core.moving import value_at
 from ofjax.core.mutation import assign, is_trained
-from ofjax.core.recorder import host_value
+from ofjax.core.shipping import require_same_on_all
 from ofjax.core.size import expands_to
 from ofjax.core.tensor_base import TensorBase, edge_of, require_tensors, wrap
-from ofjax.engine.value import CPU, Number
+from ofjax.engine.spread import Spread
+from ofjax.engine.value import CPU, Location, Number
+from ofjax.functions.global_tensors import placed
 from ofjax.functions.keywords import keywords
 from ofjax_ops import pointwise
 
@@ -30,11 +33,16 @@ def parse_destination(
 ) -> tuple[DType | None, DeviceLike | None]:
     """Read the arguments of `to`: a device, a dtype, both, or a tensor that has them."""
     for argument in arguments:
-        if isinstance(argument, TensorBase) and dtype is None and device is None:
-            dtype, device = argument.dtype, argument.device
+        if isinstance(argument, TensorBase.tensor_class) and dtype is None and device is None:
+            dtype, device = (
+                argument.dtype,
+                argument._place.kind if argument.is_global else argument.device,
+            )
         elif isinstance(argument, DType | type) and dtype is None:
             dtype = dtypes.resolve(argument, dtypes.float32)
-        elif (isinstance(argument, Device | str) or type(argument) is int) and device is None:
+        elif (
+            isinstance(argument, Device | str | Location) or type(argument) is int
+        ) and device is None:
             device = argument
         elif argument is not None:
             raise TypeError(f"to() takes a device, a dtype or a tensor, but got {arguments}")
@@ -58,11 +66,26 @@ def to(
     require_tensors(input)
     if destination and destination[0] is TensorBase.tensor_class:  # How OneFlow unwraps a proxy.
         return input
+    if destination and hasattr(destination[0], "of_tensor"):
+        return destination[0].of_tensor(input)  # type: ignore[union-attr]
     dtype, device = parse_destination(destination, dtype, device)
-    dtype, place = dtypes.resolve(dtype, input.dtype), place_of(device, input._place)
+    dtype, place = dtypes.resolve(dtype, input.dtype), _destination(input, device)
+    if isinstance(place, Spread) and place != input._place:
+        input, copy = placed(input, place), False
     if dtype is input.dtype and place == input._place:
         return clone(input) if copy else input
     return dispatch(pointwise.cast, input, dtype=dtype.numpy, place=place)
+
+
+def _destination(input: Tensor, device: DeviceLike | None) -> Location:
+    """A global tensor keeps its ranks and its sbp, and changes only its kind of device."""
+    own = input._place
+    place = place_of(device, own)
+    if not isinstance(own, Spread) or isinstance(place, Spread):
+        return place
+    if isinstance(device, str) and ":" in device and context.global_mode is None:
+        raise RuntimeError(f"a global tensor can move to 'cpu' or 'cuda', but not to {device!r}")
+    return own._replace(kind=place.kind)
 
 
 @keywords("pin_memory")
@@ -90,7 +113,7 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
 def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """The name of the tensor's type; or, given a dtype or a tensor type, the tensor in it."""
     if dtype is None:
-        return input.dtype.tensor_type.replace(".", ".cuda." if input._place != CPU else ".")
+        return input.dtype.tensor_type.replace(".", ".cuda." if input.is_cuda else ".")
     if isinstance(dtype, str):
         return to(
             input,
@@ -104,11 +127,17 @@ def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
 def copy_(input: Tensor, src: Tensor | np.ndarray | Number, non_blocking: bool = False) -> Tensor:
     """Overwrite the elements with those of `src`, broadcast and converted as needed.
 
-    As in OneFlow, a leaf that requires grad may be written too; that happens off the tape.
+    As in OneFlow, a leaf that requires grad may be written too; that happens off the tape. A
+    global `src` may be on another placement.
     """
     if isinstance(src, np.ndarray):
-        src = wrap(host_value(np.array(src, dtypes.of_numpy(src.dtype).numpy)))
+        array = np.array(src, dtypes.of_numpy(src.dtype).numpy)
+        if isinstance(input._place, Spread):
+            require_same_on_all(array, input._place)
+        src = wrap(value_at(array, input._place.whole))
     with GradMode(context.grad_enabled and not is_trained(input)):
+        if isinstance(src, TensorBase) and src.is_global and input.is_global:
+            src = placed(src, input._place if src._shape == input._shape else input._place.whole)
         return set_elements(input, src)
 
 
@@ -128,7 +157,7 @@ def set_elements(input: Tensor, src: Tensor | Number) -> Tensor:
     if isinstance(src, TensorBase) and src._spec is input._spec and not is_taped:
         return assign(input, clone(src))
     has_history = is_taped or (isinstance(src, TensorBase) and edge_of(src) is not None)
-    if input._view is not None and input._view.steps and not has_history:
+    if input._view is not None and input._view.steps and not has_history and input.is_local:
         # The write broadcasts, so that only it has the view's shape, which is often new.
         filled = dispatch(pointwise.cast, src, dtype=input.dtype.numpy, place=input._place)
     else:

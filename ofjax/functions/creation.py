@@ -10,16 +10,20 @@ import numpy as np
 
 from ofjax.core import dtype as dtypes
 from ofjax.core.context import context
-from ofjax.core.device import DeviceLike, place_of
+from ofjax.core.device import DeviceLike
 from ofjax.core.dispatch import dispatch, read, value_of
 from ofjax.core.dtype import DType
-from ofjax.core.recorder import host_value
+from ofjax.core.moving import value_at
+from ofjax.core.placement import Placement, SbpLike, new_place, spread_of
+from ofjax.core.shipping import require_same_on_all
 from ofjax.core.size import new_shape
 from ofjax.core.storage import Shared, Storage
 from ofjax.core.tensor_base import TensorBase, alias, require_tensors, wrap
 from ofjax.core.view import View
-from ofjax.engine.value import CPU, Number, Place, Scalar
+from ofjax.engine.spread import Spread
+from ofjax.engine.value import CPU, Location, Number, Scalar
 from ofjax.functions.conversion import to
+from ofjax.functions.global_tensors import to_global
 from ofjax.functions.gradients import requires_grad_
 from ofjax.functions.keywords import factory_keywords, keywords
 from ofjax_ops import shape as ops
@@ -48,12 +52,14 @@ def dtype_for(*numbers: Number) -> DType:
     return dtypes.bool if all(isinstance(value, bool) for value in numbers) else dtypes.int64
 
 
-def _from_host(array: np.ndarray, dtype: DType, place: Place, requires_grad: bool) -> Tensor:
+def _from_host(
+    array: np.ndarray, dtype: DType, device: DeviceLike | None, requires_grad: bool
+) -> Tensor:
     if array.dtype.kind == "c" and not dtype.is_complex:
         raise TypeError(f"{dtype} cannot hold complex numbers; take their .real")
     with np.errstate(all="ignore"):
         copy = np.array(array, dtype.numpy, order="C")
-    return requires_grad_(wrap(host_value(copy, place)), requires_grad)
+    return requires_grad_(wrap(value_at(copy, new_place(device, copy.shape))), requires_grad)
 
 
 def tensor(
@@ -63,17 +69,25 @@ def tensor(
     *,
     requires_grad: bool = False,
     pin_memory: bool = False,
+    placement: Placement | None = None,
+    sbp: SbpLike | None = None,
 ) -> Tensor:
     """A tensor with a copy of `data`: a number, nested lists, a NumPy array or a tensor.
 
-    An array or a tensor keeps its dtype. Other floats get the default dtype, and ints int64.
+    An array or a tensor keeps its dtype. Other floats get the default dtype, and ints int64. With
+    a `placement` and an `sbp` the result is global: each of its ranks must give the same data, or
+    else, as for `to_global`, a local tensor that is its piece.
 
     >>> flow.tensor([[1, 2], [3, 4]])
     tensor([[1, 2],
             [3, 4]], dtype=oneflow.int64)
     """
+    is_spread = placement is not None or sbp is not None
+    if is_spread and not isinstance(device, Location | None):
+        raise TypeError(f"a tensor cannot have both the device {device} and a placement")
     if isinstance(data, TensorBase):
-        return requires_grad_(to(wrap(value_of(data)), device=device, dtype=dtype), requires_grad)
+        copy = to(wrap(value_of(data)), device=None if is_spread else device, dtype=dtype)
+        return requires_grad_(to_global(copy, placement, sbp) if is_spread else copy, requires_grad)
     array = data if isinstance(data, np.ndarray) else np.asarray(_without_tensors(data))
     if array.dtype.kind in "OSU":
         raise TypeError(f"a tensor needs numbers that fit in 64 bits, but got {data!r:.80}")
@@ -81,7 +95,10 @@ def tensor(
         dtype = dtypes.of_numpy(array.dtype.newbyteorder("="))
         if array is not data and dtype in (dtypes.float64, dtypes.complex128):
             dtype = dtype_for(array.dtype.type().item())
-    return _from_host(array, dtypes.resolve(dtype, dtypes.float32), place_of(device), requires_grad)
+    if is_spread:
+        device = spread_of(placement, sbp, device)
+        require_same_on_all(array, device)
+    return _from_host(array, dtypes.resolve(dtype, dtypes.float32), device, requires_grad)
 
 
 def _without_tensors(data: Any) -> Any:
@@ -151,9 +168,9 @@ def full(
         fill = number(fill_value)
         default = dtype_for(fill)
     numpy_dtype = dtypes.resolve(dtype, default).numpy
-    result = dispatch(
-        ops.full, fill, shape=new_shape((size,)), dtype=numpy_dtype, place=place_of(device)
-    )
+    shape = new_shape((size,))
+    place = new_place(device, shape)
+    result = dispatch(ops.full, fill, shape=shape, dtype=numpy_dtype, place=place)
     return requires_grad_(result, requires_grad)
 
 
@@ -204,7 +221,7 @@ def shape_argument(sizes: Sequence[SizeLike], size: SizeLike | None) -> tuple[in
 def like(input: Tensor, dtype: DType | None, device: DeviceLike | None) -> dict[str, Any]:
     """The `dtype` and `device` arguments for a new tensor that takes after `input`."""
     require_tensors(input)
-    return {"dtype": dtype or input.dtype, "device": input.device if device is None else device}
+    return {"dtype": dtype or input.dtype, "device": input._place if device is None else device}
 
 
 @factory_keywords
@@ -218,7 +235,10 @@ def new_full(
     requires_grad: bool = False,
 ) -> Tensor:
     """`full`, with the input's dtype and device by default."""
-    return full(size, fill_value, **like(input, dtype, device), requires_grad=requires_grad)
+    options = like(input, dtype, device)
+    if device is None and isinstance(input._place, Spread):
+        options["device"] = input._place.fitted(len(new_shape((size,))))
+    return full(size, fill_value, **options, requires_grad=requires_grad)
 
 
 def _shape_or_own(
@@ -248,9 +268,13 @@ def new_tensor(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    placement: Placement | None = None,
+    sbp: SbpLike | None = None,
 ) -> Tensor:
-    """`tensor`, with the input's dtype and device by default."""
-    return tensor(data, **like(input, dtype, device), requires_grad=requires_grad)
+    """`tensor`, with the input's dtype and device by default, or broadcast on its placement."""
+    dtype = like(input, dtype, device)["dtype"]
+    device = input._place.whole if device is None else device
+    return tensor(data, dtype, device, requires_grad=requires_grad, placement=placement, sbp=sbp)
 
 
 def full_like(input: Tensor, fill_value: Number | Tensor, *args: Any, **options: Any) -> Tensor:
@@ -297,7 +321,7 @@ def arange(
         default, count = dtypes.float32, math.ceil((end - start) / step)
     # Made on the host, so that these are at hand to be checked when they serve as indices.
     values = start + step * np.arange(count)
-    return _from_host(values, dtypes.resolve(dtype, default), place_of(device), requires_grad)
+    return _from_host(values, dtypes.resolve(dtype, default), device, requires_grad)
 
 
 @factory_keywords
@@ -312,9 +336,7 @@ def linspace(
 ) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
     values = np.linspace(number(start), number(end), new_shape((steps,))[0])
-    return _from_host(
-        values, dtypes.resolve(dtype, dtypes.float32), place_of(device), requires_grad
-    )
+    return _from_host(values, dtypes.resolve(dtype, dtypes.float32), device, requires_grad)
 
 
 @factory_keywords
@@ -330,9 +352,7 @@ def logspace(
 ) -> Tensor:
     """`base` to the powers that `linspace` gives."""
     values = np.logspace(number(start), number(end), new_shape((steps,))[0], base=float(base))
-    return _from_host(
-        values, dtypes.resolve(dtype, dtypes.float32), place_of(device), requires_grad
-    )
+    return _from_host(values, dtypes.resolve(dtype, dtypes.float32), device, requires_grad)
 
 
 @factory_keywords
@@ -347,6 +367,4 @@ def eye(
     """An `n` by `m` matrix, square by default, with ones on its diagonal and zeros elsewhere."""
     rows, columns = new_shape((n, n if m is None else m))
     values = np.eye(rows, columns, dtype=np.bool_)
-    return _from_host(
-        values, dtypes.resolve(dtype, dtypes.float32), place_of(device), requires_grad
-    )
+    return _from_host(values, dtypes.resolve(dtype, dtypes.float32), device, requires_grad)

@@ -5,16 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ofjax.core import dtype as dtypes
+from ofjax.core.device import place_of
 from ofjax.core.dispatch import value_of
+from ofjax.core.moving import in_logical_order, moved
 from ofjax.core.recorder import before_read
-from ofjax.core.tensor_base import (
-    require_tensors,
-    wrap,
-)
-from ofjax.engine import runtime
+from ofjax.core.tensor_base import require_tensors, wrap
+from ofjax.engine import runtime, sharding
+from ofjax.engine.spread import BROADCAST, PARTIAL
 from ofjax.engine.value import Place, Spec, Value, rearrange
 from ofjax.functions.creation import from_numpy, tensor
 
@@ -35,21 +36,30 @@ class _Exporter:
 
 
 def from_jax(array: Any) -> Tensor:
-    """A tensor with a copy of a JAX array's elements, on its device."""
+    """A tensor with a copy of a JAX array's elements, on its device.
+
+    An array that a `NamedSharding` spreads over processes gives a global tensor, on that mesh.
+    """
     if isinstance(array, jax.core.Tracer):
         raise TypeError("a tensor cannot hold a tracer: under JAX's transforms, use interop.pure")
+    if isinstance(array, jax.Array) and (place := sharding.spread_of_array(array)) is not None:
+        spec = Spec(array.shape, dtypes.of_numpy(array.dtype).numpy, place)
+        # This also settles the order of the mesh axes that split one dimension.
+        copy = jax.jit(jnp.copy, out_shardings=sharding.sharding_of(spec))
+        return wrap(Value(spec, copy(array) if place.is_here else None))
     devices = list(array.devices()) if isinstance(array, jax.Array) else []
     if len(devices) != 1 or devices[0].platform == "cpu":
         return tensor(np.asarray(array))
-    place = Place("cuda", jax.local_devices(backend="gpu").index(devices[0]))
+    gpu = place_of(jax.local_devices(backend="gpu").index(devices[0]))
     with jax.ensure_compile_time_eval():
-        return wrap(
-            Value(Spec(array.shape, dtypes.of_numpy(array.dtype).numpy, place), array.copy())
-        )
+        return wrap(Value(Spec(array.shape, dtypes.of_numpy(array.dtype).numpy, gpu), array.copy()))
 
 
 def to_jax(tensor: Tensor) -> jax.Array:
     """A JAX array with a copy of the tensor's elements, so that no later step can invalidate it.
+
+    A global tensor gives an array with a `NamedSharding`. Its partial sums and uneven splits, which
+    that cannot express, are broadcast first.
 
     >>> flow.interop.to_jax(flow.ones(2))
     Array([1., 1.], dtype=float32)
@@ -58,8 +68,24 @@ def to_jax(tensor: Tensor) -> jax.Array:
     before_read()
     with jax.ensure_compile_time_eval():
         value = value_of(tensor)
-        array = rearrange(value.computed(), value.spec.order, None).copy()
-        return jax.device_put(array, runtime.jax_device(tensor._place))
+        if isinstance(place := tensor._place, Place):
+            array = rearrange(value.computed(), value.spec.order, None).copy()
+            return jax.device_put(array, runtime.jax_device(place))
+        return _as_sharded_array(in_logical_order(value))
+
+
+def _as_sharded_array(value: Value) -> jax.Array:
+    place = value.spec.spread.replacing(PARTIAL, BROADCAST)
+    for dim, size in enumerate(value.spec.shape):
+        if size % place.ways(dim):
+            place = place.replacing(dim, BROADCAST)
+    value = moved(value, place)
+    if (data := value.computed()) is None:
+        spread = sharding.sharding_of(value.spec)
+        return jax.make_array_from_single_device_arrays(
+            value.spec.shape, spread, [], dtype=value.spec.dtype
+        )
+    return sharding.assembled(sharding.unshared(sharding.piece_of(data, value.spec)), value.spec)
 
 
 def from_dlpack(obj: Any) -> Tensor:
@@ -84,4 +110,4 @@ def to_dlpack(tensor: Tensor, **options: Any) -> Any:
 
 def dlpack_device(tensor: Tensor) -> tuple[int, int]:
     """DLPack's code for the kind of device, and the device's number."""
-    return _DLPACK_CUDA if tensor.is_cuda else _DLPACK_CPU, tensor._place.number
+    return _DLPACK_CUDA if tensor.is_cuda else _DLPACK_CPU, tensor.device.index

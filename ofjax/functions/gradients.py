@@ -16,6 +16,7 @@ from ofjax.core.tape import Edge, Node
 from ofjax.core.tensor_base import TensorBase, alias, edge_of, is_leaf, wrap
 from ofjax.engine.queue import LOCK
 from ofjax.engine.value import Zeros
+from ofjax.functions.global_tensors import placed
 from ofjax_ops import pointwise, shape
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
             )
         input._edge = None
         return input
-    _require_floating(input)
+    _require_inexact(input)
     if input._leaf is None:
         input._leaf = Node((), ())
         input._leaf.receivers[0] = weakref.ref(input)
@@ -51,7 +52,7 @@ def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
     return input
 
 
-def _require_floating(input: Tensor) -> None:
+def _require_inexact(input: Tensor) -> None:
     if not input.dtype.is_inexact:
         raise RuntimeError(
             f"only Tensors of floating point can require gradients, but this is {input.dtype}"
@@ -73,10 +74,12 @@ def set_grad(input: Tensor, grad: Tensor | None) -> None:
     if grad is not None:
         if not isinstance(grad, TensorBase):
             raise TypeError(f"grad must be a tensor or None, but got {type(grad).__name__}")
+        if grad._shape == input._shape and grad._place.whole == input._place.whole:
+            grad = placed(grad, input._place)
         if grad._spec is not input._spec:
             raise RuntimeError(
-                f"a {grad._spec} on {grad.device} cannot be the gradient of "
-                f"a {input._spec} on {input.device}"
+                f"a {grad._spec} on {grad._place} cannot be the gradient of "
+                f"a {input._spec} on {input._place}"
             )
     if context.capture is not None:
         context.capture.shadow_grad(input)
@@ -125,7 +128,7 @@ def set_data(input: Tensor, source: Tensor) -> None:
         input._storage, input._view = source._storage, source._view
         return
     if edge_of(input) is not None:
-        _require_floating(source)
+        _require_inexact(source)
     with LOCK:
         if is_alike and source._view is None and is_suspect(source._storage.value):
             source._storage.value = guarded(source._storage.value, value_of(input))

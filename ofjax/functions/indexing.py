@@ -18,10 +18,12 @@ from ofjax.core.dispatch import dispatch, is_at_hand, read, run_on_host, take_on
 from ofjax.core.mutation import assign, inplace
 from ofjax.core.recorder import host_value
 from ofjax.core.size import broadcast, expands_to
-from ofjax.core.tensor_base import TensorBase, geometry, make_view, require_tensors, wrap
-from ofjax.engine.value import CPU, Value
+from ofjax.core.tensor_base import TensorBase, device_of, geometry, make_view, require_tensors, wrap
+from ofjax.engine.spread import Spread
+from ofjax.engine.value import CPU, Location, Value
 from ofjax.functions.conversion import set_elements, shape_of
 from ofjax.functions.creation import tensor
+from ofjax.functions.global_tensors import placed
 from ofjax.functions.views import position_in
 from ofjax_ops import indexing as ops
 from ofjax_ops import logic
@@ -46,32 +48,38 @@ def nonzero(input: Tensor, as_tuple: bool = False) -> Any:
     The result's shape depends on the values, so this reads them.
     """
     require_tensors(input)
-    elements = read(input) != 0
+    elements = read(input, for_every_rank=True) != 0
     if as_tuple:
-        return tuple(tensor(i, device=input.device) for i in np.atleast_1d(elements).nonzero())
-    return tensor(np.argwhere(elements), device=input.device)
+        return tuple(
+            tensor(i, device=input._place.whole) for i in np.atleast_1d(elements).nonzero()
+        )
+    return tensor(np.argwhere(elements), device=input._place.whole)
 
 
-def _read_item(item: Any) -> Any:
-    """One item of a key as an int, a bool, a slice, None, Ellipsis or a tensor."""
+def _read_item(item: Any, place: Location | None) -> Any:
+    """One item of a key as an int, a bool, a slice, None, Ellipsis or a tensor.
+
+    As in OneFlow, a local index for a global tensor is taken to be the same on every rank.
+    """
     if item is None or item is Ellipsis or isinstance(item, int | slice):
         return item
     if isinstance(item, list | tuple | range):
-        item = tensor(item) if len(item) else tensor([], dtypes.int64)
+        item = tensor(item, None if len(item) else dtypes.int64, CPU)
     elif isinstance(item, np.ndarray | np.generic):
-        item = (
-            item.item() if item.ndim == 0 and item.dtype.kind in "iub" else tensor(np.asarray(item))
-        )
-        return item if isinstance(item, int) else _read_item(item)
+        if item.ndim == 0 and item.dtype.kind in "iub":
+            return item.item()
+        item = tensor(np.asarray(item), device=CPU)
     if not isinstance(item, TensorBase) or item.dtype.is_inexact:
         raise IndexError(
             "an index must be an integer, a slice, None, ..., or integers or booleans in a list or "
             f"tensor, but got {getattr(item, 'dtype', item)!r}"
         )
     if item.ndim == 0 and item.dtype in _MASK_DTYPES:
-        return bool(read(item))
+        return bool(read(item, for_every_rank=True))
     # A 0-d tensor acts as an int. In a Graph it cannot be read, and stays a tensor.
-    return int(read(item)) if item.ndim == 0 and context.capture is None else item
+    if item.ndim == 0 and context.capture is None:
+        return int(read(item, for_every_rank=True))
+    return placed(item, place.whole) if isinstance(place, Spread) and item.is_local else item  # type: ignore
 
 
 def _dimensions_used(item: Any) -> int:
@@ -84,7 +92,8 @@ def _parse(input: Tensor, key: Any) -> tuple[Tensor, list[_Index]]:
     """Apply the basic items of a key. Returns the view, and the tensors that index it."""
     if isinstance(key, list) and len(key) < 32 and any(map(_marks_a_tuple, key)):
         key = tuple(key)
-    items = [_read_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    place = input._storage.value.spec.place
+    items = [_read_item(item, place) for item in (key if isinstance(key, tuple) else (key,))]
     spare = input.ndim - sum(map(_dimensions_used, items))
     if spare < 0:
         raise IndexError(f"Too many indices for tensor of dimension {input.ndim}: {input._shape}")
@@ -158,14 +167,14 @@ def getitem(input: Tensor, key: Any) -> Tensor:
         # Take the rows now: a queued op would need a snapshot of the whole shared data set.
         arrays = [take_on_host(buffer, source._view), *map(Value.to_numpy, positions)]
         return wrap(host_value(run_on_host(ops.index, *arrays, axes=axes).copy(), CPU))
-    return dispatch(ops.index, source, *positions, axes=axes, place=source._place)
+    return dispatch(ops.index, source, *positions, axes=axes, place=device_of(source))
 
 
 def setitem(input: Tensor, key: Any, value: Any) -> None:
     """`input[key] = value`. The value is broadcast, and converted to the tensor's dtype."""
     target, indices = _parse(input, key)
     if isinstance(value, list | tuple | np.ndarray):
-        value = tensor(value, input.dtype, input.device)
+        value = tensor(value, input.dtype, input._place.whole)
     if not indices:
         set_elements(target, _without_leading_ones(value, target.ndim))
         return

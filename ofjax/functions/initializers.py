@@ -85,7 +85,7 @@ def trunc_normal_(
     """Fill with normal draws that are conditioned on lying in `[a, b]`."""
     scale = std * math.sqrt(2)
     low, high = math.erf((a - mean) / scale), math.erf((b - mean) / scale)
-    levels = rand(tensor.shape, dtype=dtypes.float64, device=tensor.device) * (high - low) + low
+    levels = rand(tensor.shape, dtype=dtypes.float64, device=tensor._place) * (high - low) + low
     return tensor.copy_((levels.erfinv() * scale + mean).clamp(a, b))
 
 

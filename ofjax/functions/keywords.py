@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ofjax.core.layout import check_hint
 from ofjax.core.mutation import F, overwrite
+from ofjax.core.placement import spread_of
 from ofjax.core.tensor_base import require_tensors
+from ofjax.engine.value import Location
 from ofjax.functions.gradients import set_data
 
 if TYPE_CHECKING:
@@ -54,7 +56,20 @@ def keywords(*hints: str, **synonyms: str) -> Callable[[F], F]:
     return decorate
 
 
-factory_keywords = keywords("layout", "memory_format", "pin_memory")
+def factory_keywords(function: F) -> F:
+    """`keywords` for a function with a `device=`, which `placement=` and `sbp=` may replace."""
+
+    @functools.wraps(function)
+    def call(*args: Any, placement: Any = None, sbp: Any = None, **kwargs: Any) -> Any:
+        if placement is not None or sbp is not None:
+            # By default, a tensor that is made like another is spread like it.
+            own = kwargs.get("device") or getattr(args[0] if args else None, "_place", None)
+            if not isinstance(own, Location | None):
+                raise TypeError(f"a tensor cannot have both the device {own} and a placement")
+            kwargs["device"] = spread_of(placement, sbp, own)
+        return function(*args, **kwargs)
+
+    return keywords("layout", "memory_format", "pin_memory")(cast(F, call))
 
 
 def _written(out: Any, result: Any) -> Any:

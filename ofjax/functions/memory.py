@@ -12,7 +12,8 @@ from ofjax.core.tensor_base import (
     alias,
     base_of,
 )
-from ofjax.engine.value import Value, Zeros
+from ofjax.engine.sharding import piece_of
+from ofjax.engine.value import Place, Value, Zeros
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
@@ -60,13 +61,13 @@ def is_view(input: Tensor) -> bool:
 
 def get_device(input: Tensor) -> int:
     """The number of the tensor's GPU, or -1 on the CPU."""
-    return input._place.number if input.is_cuda else -1
+    return input.device.index if input.is_cuda else -1
 
 
 def pin_memory(input: Tensor) -> Tensor:
     """The tensor itself: JAX stages its own copies to a GPU."""
     if input.is_cuda:
-        raise RuntimeError(f"only a tensor on the CPU can be pinned, but this is on {input.device}")
+        raise RuntimeError(f"only a tensor on the CPU can be pinned, but this is on {input._place}")
     return input
 
 
@@ -88,10 +89,12 @@ def offload(input: Tensor) -> None:
     """
     if input.is_cuda:
         value = input._storage.load()
-        input._storage.store(Value(value.spec, np.array(value.computed())))
+        if (piece := piece_of(value.computed(), value.spec)) is not None:
+            input._storage.store(Value(value.spec, np.array(piece)))
 
 
 def load(input: Tensor) -> None:
     """Bring an offloaded tensor's elements back to its GPU."""
-    if is_offloaded(input):
-        input._storage.store(host_value(input._storage.load().to_numpy(), input._place))
+    # A global one comes back at its next use.
+    if is_offloaded(input) and isinstance(place := input._place, Place):
+        input._storage.store(host_value(input._storage.load().to_numpy(), place))

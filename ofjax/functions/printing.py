@@ -12,6 +12,7 @@ from ofjax.core.context import context
 from ofjax.core.dispatch import read
 from ofjax.core.nesting import leaves
 from ofjax.core.tensor_base import TensorBase
+from ofjax.engine.spread import Spread
 from ofjax.engine.value import CPU
 
 if TYPE_CHECKING:
@@ -120,12 +121,20 @@ def _body(array: np.ndarray) -> str:
     return nested(array, 0)
 
 
+def _whereabouts(tensor: Tensor) -> list[str]:
+    if tensor.is_global:
+        return [f"placement={tensor.placement}", f"sbp={tensor.sbp}"]
+    return [f"device='{tensor.device}'"] if tensor._place != CPU else []
+
+
 def represent(tensor: Tensor) -> str:
     """The tensor's elements, followed by its dtype and its place on the tape."""
-    is_empty, is_recorded = 0 in tensor._shape, context.capture is not None
-    text = _PREFIX + ("..." if is_recorded else "[]" if is_empty else _body(read(tensor)))
-    suffixes = [f"device='{tensor.device}'"] if tensor._place != CPU else []
-    if is_recorded or (is_empty and tensor.ndim > 1):
+    place, is_empty = tensor._place, 0 in tensor._shape
+    is_elsewhere = isinstance(place, Spread) and place.is_whole and not place.is_here
+    is_hidden = is_elsewhere or context.capture is not None
+    text = _PREFIX + ("..." if is_hidden else "[]" if is_empty else _body(read(tensor)))
+    suffixes = _whereabouts(tensor)
+    if is_hidden or (is_empty and tensor.ndim > 1):
         suffixes.append(f"size={tensor._shape}")
     suffixes.append(f"dtype={tensor.dtype}")
     if tensor.grad_fn is not None:
@@ -143,7 +152,7 @@ def represent(tensor: Tensor) -> str:
 
 def summary(tensor: Tensor) -> str:
     """The tensor as text, with its shape in the place of its elements."""
-    device = f"device='{tensor.device}', " if tensor._place != CPU else ""
+    device = "".join(f"{part}, " for part in _whereabouts(tensor))
     flag = ", requires_grad=True" if tensor.requires_grad else ""
     return f"{_PREFIX}..., {device}size={tensor._shape}, dtype={tensor.dtype}{flag})"
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from ofjax.core import dtype as dtypes
 from ofjax.core.checks import provided
-from ofjax.core.device import DeviceLike, place_of
+from ofjax.core.device import DeviceLike
 from ofjax.core.dispatch import dispatch, value_of
 from ofjax.core.dtype import DType
 from ofjax.core.generator import Generator, next_key
+from ofjax.core.placement import new_place
 from ofjax.core.size import broadcast, new_shape
 from ofjax.core.tensor_base import TensorBase, require_tensors, wrap
 from ofjax.engine.value import Scalar
@@ -40,10 +41,9 @@ def _draw(
     )
     if op is not ops.integers and not dtype.is_floating_point:
         raise RuntimeError(f"{op.name} draws need a floating-point dtype, not {dtype}")
-    place = place_of(device)
-    result = dispatch(
-        op, next_key(generator), *parameters, shape=shape, dtype=dtype.numpy, place=place
-    )
+    place = new_place(device, shape)
+    key = next_key(generator, place)
+    result = dispatch(op, key, *parameters, shape=shape, dtype=dtype.numpy, place=place)
     return requires_grad_(result, requires_grad)
 
 
@@ -110,10 +110,11 @@ def randperm(
     requires_grad: bool = False,
 ) -> Tensor:
     """The integers below `n` in a random order."""
-    (size,), place = new_shape((n,)), place_of(device)
+    (size,) = new_shape((n,))
+    place = new_place(device, (size,))
     numpy_dtype = dtypes.resolve(dtype, dtypes.int64).numpy
     result = dispatch(
-        ops.permutation, next_key(generator), size=size, dtype=numpy_dtype, place=place
+        ops.permutation, next_key(generator, place), size=size, dtype=numpy_dtype, place=place
     )
     return requires_grad_(result, requires_grad)
 
@@ -136,7 +137,7 @@ def normal(
     if not tensors:
         noise = randn(size=size, **options)
     else:
-        options = {"dtype": tensors[0].dtype, "device": tensors[0].device, **options}
+        options = {"dtype": tensors[0].dtype, "device": tensors[0]._place.whole, **options}
         noise = randn(broadcast(*[p._shape for p in tensors]), **options)
     return requires_grad_(wrap(value_of(noise * std + mean)), requires_grad)
 
@@ -154,7 +155,8 @@ def bernoulli(
         raise RuntimeError(f"bernoulli needs 0 <= p <= 1, but got {p}")
     chances = value_of(input) if p is None else float(p)
     static = {"shape": input._shape, "dtype": dtypes.resolve(dtype, dtypes.float32).numpy}
-    return dispatch(ops.bernoulli, chances, next_key(generator), place=input._place, **static)
+    key = next_key(generator, input._place)
+    return dispatch(ops.bernoulli, chances, key, place=input._place, **static)
 
 
 @keywords()
@@ -174,7 +176,8 @@ def multinomial(
         "multinomial needs weights that are finite and not negative, "
         f"with at least {needed} above zero in each row"
     )
-    weights, key = provided(usable.unsqueeze(-1), input.detach(), problem), next_key(generator)
+    weights = provided(usable.unsqueeze(-1), input.detach(), problem)
+    key = next_key(generator, input._place)
     return dispatch(ops.multinomial, weights, key, count=num_samples, replacement=replacement)
 
 

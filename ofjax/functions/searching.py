@@ -82,7 +82,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int | None
         raise RuntimeError(
             f"bincount needs a vector and as many weights, not {input._shape} and {weights._shape}"
         )
-    elements = read(input)
+    elements = read(input, for_every_rank=True)
     if (lowest := min(elements.min(initial=0), minlength or 0)) < 0:
         raise RuntimeError(f"bincount takes no negative element or minlength, such as {lowest}")
     length = max(int(elements.max()) + 1 if elements.size else 0, minlength or 0)
@@ -101,7 +101,7 @@ def histc(input: Tensor, bins: int = 100, min: Scalar = 0, max: Scalar = 0) -> T
 
 def _slices(input: Tensor, dim: int | None) -> np.ndarray:
     require_tensors(input)
-    elements = read(input.float() if input.dtype is dtypes.bfloat16 else input)
+    elements = read(input.float() if input.dtype is dtypes.bfloat16 else input, for_every_rank=True)
     return elements.ravel() if dim is None else np.moveaxis(elements, axis_of(dim, input.ndim), 0)
 
 
@@ -115,9 +115,11 @@ def _groups(
 ) -> Any:
     """The first slice of each group and, as wanted, each slice's group and each group's size."""
     source = input.detach().flatten() if dim is None else input.detach()
-    values = source.index_select(dim or 0, tensor(firsts, device=input.device))
+    values = source.index_select(dim or 0, tensor(firsts, device=input._place.whole))
     extras = inverse.reshape(input._shape if dim is None else -1), np.bincount(inverse.ravel())
-    chosen = [tensor(extra, dtype, input.device) for extra in itertools.compress(extras, wanted)]
+    chosen = [
+        tensor(extra, dtype, input._place.whole) for extra in itertools.compress(extras, wanted)
+    ]
     return (values, *chosen) if chosen else values
 
 

@@ -12,7 +12,7 @@ from ofjax.core.checks import provided
 from ofjax.core.dispatch import dispatch
 from ofjax.core.mutation import inplace
 from ofjax.core.size import Dims, axes_of, axis_of, integers, new_shape
-from ofjax.core.tensor_base import TensorBase, require_tensors
+from ofjax.core.tensor_base import TensorBase, device_of, require_tensors
 from ofjax.functions.creation import SizeLike, arange, shape_argument
 from ofjax.functions.gathering import require_integers
 from ofjax.functions.keywords import keywords
@@ -137,8 +137,8 @@ def repeat_interleave(
     size = max(int(total), 0) if output_size is None else output_size
     problem = RuntimeError(f"repeat_interleave: the counts must be >= 0, and add up to {size}")
     ends = provided((repeats >= 0).all() & (total == size), ends, problem)
-    positions = searchsorted(ends, arange(size, device=ends.device), right=True)
-    return dispatch(indexing.index, source, positions, axes=(axis,), place=source._place)
+    positions = searchsorted(ends, arange(size, device=ends._place.whole), right=True)
+    return dispatch(indexing.index, source, positions, axes=(axis,), place=device_of(source))
 
 
 @keywords()

@@ -88,7 +88,7 @@ def matrix_power(input: Tensor, n: int) -> Tensor:
     """The product of `n` copies of a matrix, or of its inverse if `n` is negative."""
     require_matrices("matrix_power", input, square=True, any_dtype=True)
     if operator.index(n) == 0:
-        identity = eye(input._shape[-1], dtype=input.dtype, device=input.device)
+        identity = eye(input._shape[-1], dtype=input.dtype, device=input._place.whole)
         return identity.expand_as(input).contiguous()
     power = base = inverse(input) if n < 0 else input.clone()
     for bit in f"{abs(n):b}"[1:]:

@@ -36,8 +36,8 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
             f"nms needs boxes of (n, 4) and scores of (n,), not {boxes._shape} and {scores._shape}"
         )
     order = scores.detach().argsort(descending=True)
-    x1, y1, x2, y2 = read(boxes if boxes.dtype is dtypes.float64 else boxes.float()).T
-    areas, waiting, kept = (x2 - x1) * (y2 - y1), read(order), []
+    x1, y1, x2, y2 = read(boxes if boxes.dtype is dtypes.float64 else boxes.float(), True).T
+    areas, waiting, kept = (x2 - x1) * (y2 - y1), read(order, True), []
     # On the host, where the count is needed anyway, a new number of boxes compiles nothing.
     with np.errstate(all="ignore"):
         while len(waiting):
@@ -47,7 +47,7 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
             shared = np.maximum(widths, 0) * np.maximum(heights, 0)
             waiting = rest[~(shared / (areas[best] + areas[rest] - shared) > iou_threshold)]
             kept.append(best)
-    return tensor(np.array(kept, np.int32), device=boxes.device)
+    return tensor(np.array(kept, np.int32), device=boxes._place.whole)
 
 
 @keywords()

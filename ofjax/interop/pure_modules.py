@@ -1,6 +1,7 @@
 """A module as a pure JAX function."""
 
 import copy
+import itertools
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -12,11 +13,12 @@ from jax import Array
 from ofjax._tensor import Tensor
 from ofjax.core.context import context
 from ofjax.core.nesting import leaves
+from ofjax.engine.spread import Spread
 from ofjax.engine.value import CPU, Spec
 from ofjax.functions.exchange import from_jax, to_jax
 from ofjax.interop.replay import Replay
 from ofjax.interop.trees import Frame, split
-from ofjax.nn.modules.module import Module
+from ofjax.nn.modules.module import Module, as_source_for
 
 State = dict[str, dict[str, Any]]
 
@@ -116,7 +118,11 @@ def pure_in_mode(module: Module, training: bool) -> tuple[Callable[..., tuple[An
     if training != module.training:
         snapshot.train(training)
     model = _state_of(snapshot)
-    place = next((tensor._place for tensor in _entries(model, model)), CPU)
+    places = [tensor._place for tensor in _entries(model, model)]
+    if any(isinstance(place, Spread) and place.addends for place in places):
+        raise ValueError("the state of a pure function cannot be a partial sum")
+    # A global module's inputs count as broadcast, however the caller has sharded them.
+    home = places[0].whole if places else CPU
 
     @lru_cache(maxsize=32)
     def recorded(arguments: Frame, specs: tuple[Spec, ...], autocast: tuple) -> _Recorded:
@@ -127,9 +133,9 @@ def pure_in_mode(module: Module, training: bool) -> tuple[Callable[..., tuple[An
         arrays = [
             to_jax(x) if isinstance(x, Tensor) else x for x in (*_entries(state, model), *data)
         ]
-        call = recorded(
-            arguments, tuple(Spec(x.shape, x.dtype, place) for x in arrays), context.autocast
-        )
+        homes = itertools.chain(places if isinstance(home, Spread) else (), itertools.repeat(home))
+        specs = tuple(Spec(x.shape, x.dtype, place) for x, place in zip(arrays, homes))
+        call = recorded(arguments, specs, context.autocast)
         results = call.replay.function(*arrays, *_keys(key, call.replay.key_count))
         if call.replay.complaints:
             results = _checked(results[:-1], results[-1], call.replay.complaints)
@@ -170,4 +176,4 @@ def load_state(module: Module, state: State) -> None:
     """Copy a state from `pure`, or from its `apply`, into the module's parameters and buffers."""
     own = _state_of(module)
     for tensor, source in zip(_entries(own, own), list(map(from_jax, _entries(state, own)))):
-        tensor.copy_(source)
+        tensor.copy_(as_source_for(tensor, source))

@@ -10,10 +10,13 @@ from jax import Array
 from ofjax._tensor import Tensor
 from ofjax.core.call import pull, substitute
 from ofjax.core.capture import Capture
-from ofjax.core.dispatch import value_of
+from ofjax.core.dispatch import read, value_of
 from ofjax.core.grad_mode import GradMode
 from ofjax.core.tensor_base import wrap
+from ofjax.engine.global_kernel import left_to_xla
+from ofjax.engine.spread import BROADCAST, PARTIAL, Spread
 from ofjax.engine.value import Spec, Value
+from ofjax.functions.global_tensors import placed
 from ofjax.functions.gradients import grad
 
 
@@ -42,6 +45,8 @@ class Replay:
                 "function would lose the write. Use register_buffer for it."
             )
         recording, results, grads = capture.recording, values[: self._count], values[self._count :]
+        # The caller's shardings are unknown under a trace, so XLA must be free to follow them.
+        recording.replace_kernels(left_to_xla)
         self.complaints = recording.check.complaints if self._fault and recording.check else []
         self.key_count = len(capture.fed)
         fixed = [storage for storage in capture.placeholders if storage not in capture.born]
@@ -61,6 +66,7 @@ class Replay:
     def _record(self, results: list[Tensor], leaves: list[Tensor | None]) -> list[Tensor]:
         """Record the backward pass too. Returns the results, and then the gradients that exist."""
         recording = self._capture.recording
+        results = list(map(_summed, results))
         self._seeded = [i for i, result in enumerate(results) if result.requires_grad]
         outputs = [results[i] for i in self._seeded]
         results = [wrap(value_of(result)) for result in results]
@@ -73,7 +79,7 @@ class Replay:
         grads = grad(
             outputs, list(wanted.values()), list(map(wrap, self._seeds)), allow_unused=True
         )
-        found = {position: grad for position, grad in zip(wanted, grads) if grad is not None}
+        found = {i: _summed(grad) for i, grad in zip(wanted, grads) if grad is not None}
         self._differentiated = list(found)
         return [*results, *found.values()]
 
@@ -98,9 +104,17 @@ class Replay:
         return function
 
 
+def _summed(tensor: Tensor) -> Tensor:
+    """The tensor without partial sums, which a JAX array cannot have."""
+    place = tensor._place
+    return (
+        placed(tensor, place.replacing(PARTIAL, BROADCAST)) if isinstance(place, Spread) else tensor
+    )
+
+
 def _with_constants(function: Callable, constants: list[Value], fixed: list[Value]) -> Callable:
     with jax.ensure_compile_time_eval():
-        arrays = [value.to_numpy().copy() for value in (*fixed, *constants)]
+        arrays = [read(wrap(value)).copy() for value in (*fixed, *constants)]
 
     def closed(*arguments: Array) -> list[Any]:
         return function(*arguments, *map(jnp.asarray, arrays))

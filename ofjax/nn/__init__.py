@@ -1,6 +1,6 @@
 """Modules, layers and Graphs."""
 
-from ofjax.nn import functional, init, optimizer, utils
+from ofjax.nn import functional, init, optimizer, parallel, utils
 from ofjax.nn.graph import Graph
 from ofjax.nn.modules.activation import (
     CELU,
@@ -42,6 +42,7 @@ from ofjax.nn.modules.batchnorm import (
     FusedBatchNorm1d,
     FusedBatchNorm2d,
     FusedBatchNorm3d,
+    SyncBatchNorm,
 )
 from ofjax.nn.modules.blocks import Fold, PixelShuffle, PixelUnshuffle, Unfold
 from ofjax.nn.modules.container import (

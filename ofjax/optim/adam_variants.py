@@ -13,7 +13,7 @@ _SCALAR_STARTS = {"step": 0, "mu_product": 1}
 class _Variant(MomentOptimizer):
     def _initial(self, name: str, param: Tensor, group: ParamGroup) -> Tensor:
         if name in _SCALAR_STARTS:
-            return full((), _SCALAR_STARTS[name], dtype=float64, device=param.device)
+            return full((), _SCALAR_STARTS[name], dtype=float64, device=param._place.whole)
         return super()._initial(name, param, group)
 
 

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from ofjax._tensor import Tensor
 from ofjax.core.dispatch import run, value_of
 from ofjax.core.grad_mode import no_grad
+from ofjax.core.moving import brought
 from ofjax.core.mutation import write_all
-from ofjax.core.tensor_base import wrap
+from ofjax.core.tensor_base import by_placement, wrap
+from ofjax.engine.spread import Spread, union
 from ofjax.functions.creation import zeros
 from ofjax_ops import optim as ops
 
@@ -36,13 +38,16 @@ def clip_grad_norm_(
     grads = _gradients(parameters)
     if not grads:
         return zeros(())
-    total, *clipped = run(
-        ops.clip_by_norm, float(max_norm), *map(value_of, grads), p=float(norm_type)
-    )
+    groups, p = by_placement(grads), float(norm_type)
+    common = union(groups) if isinstance(grads[0]._place, Spread) else None  # type: ignore[arg-type]
+    norms = [run(ops.norms, *map(value_of, group), p=p)[0] for group in groups.values()]
+    (total,) = run(ops.total_norm, *[brought(each, common) for each in norms], p=p)
     norm = wrap(total)
     if error_if_nonfinite and not math.isfinite(norm.item()):
         raise RuntimeError(f"the norm of order {norm_type} of the gradients is {norm.item()}")
-    write_all(zip(grads, clipped))
+    for place, group in groups.items():
+        clipped = run(ops.clipped, float(max_norm), brought(total, place), *map(value_of, group))
+        write_all(zip(group, clipped))
     return norm
 
 

@@ -9,15 +9,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ofjax._tensor import Tensor
-from ofjax.core.capture import fresh
+from ofjax.core.capture import Feed, numbers_for
 from ofjax.core.context import context
 from ofjax.core.dispatch import run, value_of
 from ofjax.core.grad_mode import enable_grad
 from ofjax.core.mutation import write_all
 from ofjax.core.recorder import cut
-from ofjax.core.tensor_base import wrap
+from ofjax.core.tensor_base import by_placement, wrap
+from ofjax.engine import job
 from ofjax.engine.value import Value, Zeros
 from ofjax.functions.creation import as_tensor
+from ofjax.functions.global_tensors import placed
 from ofjax.functions.gradients import clear_grads
 from ofjax.optim.clipping import clip_grad_norm_
 from ofjax_ops import optim as ops
@@ -147,23 +149,21 @@ class Optimizer:
             raise RuntimeError("a Graph steps its optimizers itself: use add_optimizer, not step()")
         result = None if closure is None else enable_grad()(closure)()
         write_all(self._update())
+        if job.WORLD_SIZE > 1:  # Replicas must round alike, whatever else their ranks have run.
+            context.queue.executor = "fused"
         cut(ends_step=True)
         self.state["step"] += 1
         return result
 
     def _update(self) -> list[tuple[Tensor, Value]]:
-        """Record one op for each group and device, and return the writes that they call for."""
+        """Record one op for each group and place, and return the writes that they call for."""
         writes: list[tuple[Tensor, Value]] = []
         for group in self.param_groups:
             rule = self._rule(group)
-            by_place = defaultdict(list)
-            for param in group["params"]:
-                if param._grad is not None:
-                    by_place[param._place].append(
-                        (param, param._grad, *self._state_of(param, group, rule.state))
-                    )
-            for rows in by_place.values():
-                data = fresh(partial(self._hyperparameters, group), float, len(rule.data))
+            feed = Feed(partial(self._hyperparameters, group), float, len(rule.data))
+            for params in by_placement(p for p in group["params"] if p._grad is not None).values():
+                rows = [(p, p.grad, *self._state_of(p, group, rule.state)) for p in params]
+                data = numbers_for([feed])
                 values = [value_of(tensor) for row in rows for tensor in row]
                 static: dict[str, Any] = {
                     "rule": rule.function,
@@ -228,13 +228,13 @@ class Optimizer:
         for name in self._rule(group).state if has_rule else ():
             if name in items:
                 model = self._initial(name, param, group)
-                item = as_tensor(items[name], model.dtype, model.device)
+                item = as_tensor(items[name], model.dtype)
                 if item.shape != model.shape:
                     raise ValueError(
                         f"the state dict has {name!r} of shape {tuple(item.shape)} for a "
                         f"parameter of shape {tuple(param.shape)}"
                     )
-                items[name] = item
+                items[name] = placed(item, model._place)
         return items
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -251,7 +251,7 @@ def _flattened(group: dict[str, Any]) -> dict[str, Any]:
 
 def _moved(item: Any, param: Tensor) -> Any:
     if isinstance(item, Tensor):
-        return item.to(param.device)
+        return placed(item, param._place if item._shape == param._shape else param._place.whole)
     if type(item) is dict:
         return {key: _moved(value, param) for key, value in item.items()}
     if type(item) in (list, tuple):

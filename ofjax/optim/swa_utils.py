@@ -87,14 +87,16 @@ class AveragedModel(Module):
             averaged, copied = averaged + copied, []
         for (own, new), average in zip(averaged, self._averages(averaged)):
             # Chosen without reading the count, so that the update runs as one program.
-            own.copy_(where(self.n_averaged.to(own.device) == 0, new, average.to(own.dtype)))
+            own.copy_(where(self.n_averaged.to(own._place.whole) == 0, new, average.to(own.dtype)))
         for own, new in copied:
             own.copy_(new)
         self.n_averaged.add_(1)
 
     def _averages(self, pairs: list[tuple[Tensor, Tensor]]) -> list[Tensor]:
         if self.multi_avg_fn is None:
-            return [self.avg_fn(own, new, self.n_averaged.to(own.device)) for own, new in pairs]
+            return [
+                self.avg_fn(own, new, self.n_averaged.to(own._place.whole)) for own, new in pairs
+            ]
         averages = [own.clone() for own, _ in pairs]
         self.multi_avg_fn(averages, [new for _, new in pairs], self.n_averaged)
         return averages

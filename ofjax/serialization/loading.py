@@ -4,9 +4,12 @@ import io
 import os
 import pickle
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from ofjax.core.placement import Placement
+from ofjax.serialization.across_ranks import read_on
 from ofjax.serialization.directory import read_named_arrays
 from ofjax.serialization.format import PICKLE_NAME
 from ofjax.serialization.oneflow_pickle import read_pickle
@@ -22,7 +25,7 @@ class CheckpointError(RuntimeError, pickle.UnpicklingError):
 def load(
     path: str | os.PathLike | IO[bytes],
     global_src_rank: int | None = None,
-    map_location: MapLocation = None,
+    map_location: MapLocation | Placement = None,
     *,
     support_pytorch_format: bool = True,
     weights_only: bool = True,
@@ -30,14 +33,19 @@ def load(
     """Read a checkpoint of OneFlow's or PyTorch's, or a safetensors file, from a path or a stream.
 
     Args:
+        global_src_rank: The one rank that reads. Every rank must make the call, and gets global
+            tensors that live on that rank.
         map_location: The device for the tensors, instead of the CPU. As in PyTorch, it may also be
-            a dict or a function.
+            a dict or a function. With a placement, they are broadcast on that.
         support_pytorch_format: Whether a PyTorch file is read, or refused.
         weights_only: Whether to refuse all but tensors, NumPy values, plain containers and
             `argparse.Namespace`. Anything else, such as a whole module, can run the file's code.
     """
-    if global_src_rank is not None:
-        raise ValueError(f"global_src_rank={global_src_rank!r} needs global tensors")
+    if global_src_rank is not None or isinstance(map_location, Placement):
+        placement = map_location if isinstance(map_location, Placement) else None
+        options = {"support_pytorch_format": support_pytorch_format, "weights_only": weights_only}
+        own = partial(load, path, None, None if placement else map_location, **options)
+        return read_on(global_src_rank or 0, own, placement)
     if isinstance(path, str | os.PathLike):
         name, path = os.fspath(path), Path(path)
         path.stat()

@@ -80,7 +80,12 @@ class Pickler(pickle._Pickler):
         return NotImplemented
 
     def _state_of(self, tensor: Tensor) -> dict[str, Any]:
-        key = tensor._storage, tensor._view
+        key = tensor._storage, tensor._view and tensor._view._replace(taken=None)
+        if tensor._place != tensor._place.whole:
+            raise ValueError(
+                f"a tensor of sbp {tensor.sbp} is on several ranks: call save on every rank, with "
+                "the global_dst_rank that is to write"
+            )
         if key not in self._stored:
             self._stored[key] = self._store(tensor)
         extras = {"requires_grad": tensor.requires_grad, "attributes": tensor._attributes()}

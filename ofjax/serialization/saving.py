@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ofjax.nn.graph import Graph
+from ofjax.serialization.across_ranks import write_on
 from ofjax.serialization.directory import is_free_for_a_checkpoint, write_directory
 from ofjax.serialization.files import replacing
 from ofjax.serialization.pickler import Pickler, inline
@@ -22,6 +23,9 @@ def save(
     directory already, it is the directory that OneFlow 0.9 reads too. An old checkpoint at the path
     stays whole until the new one is.
 
+    Global tensors are stored whole. Unless they are all broadcast, every rank must call this with
+    the `global_dst_rank` that is to write.
+
     >>> import io
     >>> flow.save({"step": 3, "weight": flow.ones(2)}, stream := io.BytesIO())
     >>> flow.load(io.BytesIO(stream.getvalue()))
@@ -30,7 +34,10 @@ def save(
     if isinstance(obj, Graph):
         raise TypeError("a Graph cannot be exported; save its state_dict(), or its module's")
     if global_dst_rank is not None:
-        raise ValueError(f"global_dst_rank={global_dst_rank!r} needs global tensors")
+        write_on(
+            global_dst_rank, obj, lambda own: save(own, path_or_buffer, None, save_as_external_data)
+        )
+        return
     if not isinstance(path_or_buffer, str | os.PathLike):
         if save_as_external_data or not hasattr(path_or_buffer, "write"):
             wanted = "a directory's path" if save_as_external_data else "a path or a stream"

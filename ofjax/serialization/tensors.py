@@ -8,6 +8,7 @@ import numpy as np
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
 from ofjax.core.device import DeviceLike, place_of
+from ofjax.core.moving import value_at
 from ofjax.core.recorder import host_value
 from ofjax.core.tensor_base import TensorBase, wrap
 
@@ -23,9 +24,7 @@ def tensor_of(array: np.ndarray, map_location: MapLocation, saved_on: str = "cpu
         moved = map_location(tensor, saved_on)
         return tensor if moved is None else moved
     device = map_location.get(saved_on) if isinstance(map_location, Mapping) else map_location
-    return (
-        tensor if place_of(device) == tensor._place else wrap(host_value(array, place_of(device)))
-    )
+    return tensor if place_of(device) == tensor._place else wrap(value_at(array, place_of(device)))
 
 
 def as_instance(

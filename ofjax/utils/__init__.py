@@ -1,3 +1,3 @@
 """What sits around a model."""
 
-from ofjax.utils import checkpoint, data, tensor
+from ofjax.utils import checkpoint, data, global_view, tensor

@@ -1,4 +1,8 @@
-"""A step repeated over micro-batches, as one loop."""
+"""A step repeated over micro-batches, as one loop.
+
+A batch whose first axis is split `ways` ways is cut and joined within each of its parts, so that
+no row changes device.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -7,28 +11,31 @@ from jax import Array, lax
 Arrays = Sequence[Array]
 
 
-def accumulate(
-    step: Callable[[Arrays, Arrays, Arrays], tuple[Arrays, Arrays, Arrays]],
-    batches: Arrays,
-    per_step: Arrays,
+def cut(batch: Array, count: int, ways: int = 1) -> Array:
+    """`count` equal pieces of the first axis, stacked."""
+    parts = batch.reshape(ways, count, len(batch) // (ways * count), *batch.shape[1:])
+    return lax.collapse(parts.swapaxes(0, 1), 1, 3)
+
+
+def join(stack: Array, ways: int = 1) -> Array:
+    """The inverse of `cut`. With no ways, the pieces are scalars, and stay stacked."""
+    if not ways:
+        return stack
+    parts = stack.reshape(len(stack), ways, stack.shape[1] // ways, *stack.shape[2:])
+    return lax.collapse(parts.swapaxes(0, 1), 0, 3)
+
+
+def repeat(
+    step: Callable[[Arrays, Arrays], tuple[list[Array], list[Array]]],
+    stacks: Arrays,
     state: Arrays,
-    totals: Arrays,
     count: int,
-) -> tuple[Arrays, Arrays, Arrays]:
-    """Run `step(pieces, items, state) -> (outputs, addends, state)` on each of `count` pieces.
+) -> tuple[Arrays, Arrays]:
+    """Run `step(items, state) -> (outputs, state)` on each of the `count` items of the stacks.
 
-    Each batch is cut along its first axis, and each of `per_step` has one item for each piece.
-    Returns the outputs joined along their first axis, `totals` plus the addends, and the state.
+    Returns the outputs, stacked, and the last state.
     """
-
-    def body(carry: tuple[Arrays, Arrays], inputs: tuple[Arrays, Arrays]) -> tuple[tuple, Arrays]:
-        totals, state = carry
-        outputs, addends, state = step(*inputs, state)
-        return ([total + addend for total, addend in zip(totals, addends)], list(state)), outputs
-
-    pieces = [batch.reshape(count, len(batch) // count, *batch.shape[1:]) for batch in batches]
-    (totals, state), outputs = lax.scan(
-        body, (list(totals), list(state)), (pieces, list(per_step)), length=count
+    last, outputs = lax.scan(
+        lambda state, items: step(items, state)[::-1], list(state), list(stacks), length=count
     )
-    joined = [lax.collapse(output, 0, 2) if output.ndim > 1 else output for output in outputs]
-    return joined, totals, state
+    return outputs, last

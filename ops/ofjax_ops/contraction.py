@@ -49,7 +49,8 @@ def _labels(term: str, ndim: int) -> Labels:
     return (*head, *[f"...[{axis}]" for axis in range(-count, 0)], *tail)
 
 
-def _parse(equation: str, ndims: Sequence[int]) -> tuple[list[Labels], Labels]:
+def parse(equation: str, ndims: Sequence[int]) -> tuple[list[Labels], Labels]:
+    """The labels of each operand of an `einsum`, and of its result."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = left.split(",")
     inputs = list(map(_labels, terms, ndims))
@@ -68,7 +69,7 @@ def _parse(equation: str, ndims: Sequence[int]) -> tuple[list[Labels], Labels]:
 @op(Family.MATMUL, Cast.COMMON, complex=True)
 def einsum(*operands: Array, equation: str) -> Array:
     """`contract` in Einstein's notation. As in `sum`, one operand's integers add up as int64."""
-    inputs, output = _parse(equation, [x.ndim for x in operands])
+    inputs, output = parse(equation, [x.ndim for x in operands])
     uses = Counter(label for labels in inputs for label in set(labels) if label not in output)
     dtype = operands[0].dtype
     if (uses and dtype.kind == "b") or (1 in uses.values() and jnp.issubdtype(dtype, jnp.integer)):

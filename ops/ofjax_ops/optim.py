@@ -272,7 +272,7 @@ def update(
 
     @jax.jit  # Traced once for each shape.
     def update_one(arrays: State, hyperparameters: State) -> list[Array]:
-        param, grad, *state = (a.astype(jnp.promote_types(a.dtype, jnp.float32)) for a in arrays)
+        param, grad, *state = map(_wide, arrays)
         results = rule(param, grad, tuple(state), *hyperparameters, **static)
         return [new.astype(old.dtype) for new, old in zip(results, (arrays[0], *arrays[2:]))]
 
@@ -281,11 +281,24 @@ def update(
     return tuple(result for row in rows for result in update_one(row, operands[end:]))
 
 
+def _wide(x: Array) -> Array:
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
+
+
 @op()
-def clip_by_norm(max_norm: Array, *grads: Array, p: float) -> State:
-    """The norm of all the gradients together, and each scaled to bring it down to `max_norm`."""
-    wide = [grad.astype(jnp.promote_types(grad.dtype, jnp.float32)) for grad in grads]
-    norms = jnp.stack([norm(g, axes=tuple(range(g.ndim)), keepdim=False, p=p) for g in wide])
-    total = norm(norms, axes=(0,), keepdim=False, p=p)
+def norms(*grads: Array, p: float) -> Array:
+    """The p-norm of each gradient."""
+    return jnp.stack([norm(_wide(g), axes=tuple(range(g.ndim)), keepdim=False, p=p) for g in grads])
+
+
+@op()
+def total_norm(*vectors: Array, p: float) -> Array:
+    """The p-norm of all the gradients together, from their `norms`."""
+    return norm(jnp.concatenate(vectors), axes=(0,), keepdim=False, p=p)
+
+
+@op()
+def clipped(max_norm: Array, total: Array, *grads: Array) -> State:
+    """Each gradient, scaled so as to bring their total norm down to `max_norm`."""
     scale = jnp.minimum(max_norm.astype(total.dtype) / (total + 1e-6), 1)
-    return total, *[(w * scale.astype(w.dtype)).astype(g.dtype) for w, g in zip(wide, grads)]
+    return tuple((_wide(g) * scale.astype(_wide(g).dtype)).astype(g.dtype) for g in grads)

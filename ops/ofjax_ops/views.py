@@ -13,6 +13,7 @@ also takes one start, which is data: a new index compiles nothing.
 
 import operator
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import jax
@@ -21,6 +22,7 @@ import numpy as np
 from jax import Array, lax
 
 from ofjax_ops.declaration import op
+from ofjax_ops.indexing import narrowed
 
 Step = tuple[Any, ...]
 Steps = tuple[Step, ...]
@@ -62,12 +64,20 @@ def _take_step(x: Array, step: Step, start: Array) -> Array:
             return lax.slice_in_dim(flat, 0, None, count + 1, -1)
         case ("unfold", axis, size, stride):
             firsts = jnp.arange(0, x.shape[axis] - size + 1, stride)
-            windows = jnp.take(x, firsts[:, None] + jnp.arange(size), axis, mode="clip")
+            members = narrowed(firsts[:, None] + jnp.arange(size), x.shape[axis])
+            windows = jnp.take(x, members, axis, mode="clip")
             return jnp.moveaxis(windows, axis + 1, -1)
         case ("strided", shape, strides, offset):
             grid = jnp.indices(shape, sparse=True)
             return x.ravel()[sum(map(operator.mul, grid, strides), jnp.full(shape, offset))]
     raise ValueError(f"unknown view step {step}")
+
+
+def shape_after(shape: tuple[int, ...], step: Step) -> tuple[int, ...]:
+    """The shape that a step leads to."""
+    if are_plain((step,)):
+        return _take_step(np.broadcast_to(False, shape), step, 0).shape  # type: ignore[arg-type]
+    return jax.eval_shape(partial(take, steps=(step,)), jax.ShapeDtypeStruct(shape, bool)).shape
 
 
 def _put_step(x: Array, part: Array, step: Step, start: Array) -> Array:

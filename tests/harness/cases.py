@@ -174,9 +174,13 @@ def layer(name, *inputs, **options):
             for phase, parameter in enumerate(parameters):
                 wave = 0.6 * np.sin(1.3 * np.arange(parameter.numel()) + phase)
                 parameter.copy_(flow.tensor(wave.reshape(tuple(parameter.shape))).float())
+        if getattr(inputs[0], "is_global", False):
+            placement = inputs[0].placement
+            module.to_global(placement, [flow.sbp.broadcast] * placement.ranks.ndim)
         result = module(*inputs)
         return WithParameters([result, [b for _, b in sorted(module.named_buffers())]], parameters)
 
+    call.is_layer = True
     return Case(call, *inputs, name=f"nn.{name}", **options)
 
 
@@ -215,6 +219,11 @@ class Call:
         built = {key: build(value) for key, value in self.arguments.items()}
         args = [value for key, value in built.items() if isinstance(key, int)]
         kwargs = {key: value for key, value in built.items() if isinstance(key, str)}
-        if callable(op):
-            return op(flow, *args, **kwargs)
-        return functools.reduce(getattr, op.split("."), flow)(*args, **kwargs)
+        return resolved(op, flow)(*args, **kwargs)
+
+
+def resolved(op, flow):
+    """An op, which is a dotted name or a function of the framework, in one framework."""
+    if callable(op):
+        return functools.partial(op, flow)
+    return functools.reduce(getattr, op.split("."), flow)

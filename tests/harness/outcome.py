@@ -3,6 +3,8 @@
 Real OneFlow's Python imports this file too, so the framework is always an argument.
 """
 
+import contextlib
+
 import numpy as np
 
 from harness.cases import WithParameters
@@ -88,10 +90,13 @@ def inputs_for(flow, call):
     return [flow.tensor(data).to(getattr(flow, array.dtype)) for array, data in call.arrays()]
 
 
-def _as_arrays(seen):
+def as_arrays(flow, seen):
     arrays = {}
     for name, tensor in seen.items():
-        wide = tensor.detach().double() if tensor.is_floating_point() else tensor.detach()
+        whole = tensor.detach()
+        if getattr(whole, "is_global", False):
+            whole = whole.to_global(sbp=[flow.sbp.broadcast] * len(whole.sbp)).to_local()
+        wide = whole.double() if whole.is_floating_point() else whole
         arrays[name] = _dtype_name(tensor), np.array(wide.clone().numpy())
     return arrays
 
@@ -105,24 +110,27 @@ def _has_second_order(call):
 def eager_outcome(flow, call, op, second_order=True):
     """The outcome of `op` in any framework."""
     second_order = second_order and _has_second_order(call)
-    return _as_arrays(_observe(flow, call, op, inputs_for(flow, call), second_order))
+    return as_arrays(flow, _observe(flow, call, op, inputs_for(flow, call), second_order))
 
 
-def outcome(flow, call, mode, second_order=True):
-    """The outcome in ofjax, under an executor or in a Graph."""
+def seen_on(flow, call, op, inputs, in_graph, second_order):
+    """What a call on these tensors shows in ofjax."""
 
     def observe(*inputs):
-        return _observe(flow, call, call.case.op, inputs, second_order and _has_second_order(call))
+        return _observe(flow, call, op, inputs, second_order and _has_second_order(call))
 
     class Observe(flow.nn.Graph):
         build = staticmethod(flow.enable_grad()(observe))
 
-    inputs = inputs_for(flow, call)
-    if mode == "graph":
-        return _as_arrays(Observe()(*inputs))
-    with flow.engine.use_executor(mode):
-        seen = observe(*inputs)
-    return _as_arrays(seen)
+    return (Observe() if in_graph else observe)(*inputs)
+
+
+def outcome(flow, call, mode, second_order=True):
+    """The outcome in ofjax, under an executor or in a Graph."""
+    arguments = flow, call, call.case.op, inputs_for(flow, call), mode == "graph", second_order
+    with contextlib.nullcontext() if mode == "graph" else flow.engine.use_executor(mode):
+        seen = seen_on(*arguments)
+    return as_arrays(flow, seen)
 
 
 def assert_same_outcome(got, want, tolerance):

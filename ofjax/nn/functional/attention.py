@@ -14,8 +14,8 @@ from ofjax.nn.functional.dropping import require_probability
 from ofjax_ops import attention as ops
 
 
-def _dropout_operands(p: float) -> tuple[Scalar | Value | None, float]:
-    return next_key(None) if require_probability(p) else None, float(p)
+def _dropout_operands(p: float, query: Tensor) -> tuple[Scalar | Value | None, float]:
+    return next_key(None, query._place) if require_probability(p) else None, float(p)
 
 
 def scaled_dot_product_attention(
@@ -57,7 +57,7 @@ def scaled_dot_product_attention(
                 f"but is {attn_mask.dtype} of shape {attn_mask._shape}"
             )
     scale = max(q[-1], 1) ** -0.5 if scale is None else scale
-    dropout = _dropout_operands(dropout_p)
+    dropout = _dropout_operands(dropout_p, query)
     return dispatch(
         ops.attention, query, key, value, attn_mask, scale, *dropout, causal=bool(is_causal)
     )
@@ -106,7 +106,15 @@ def attend_by_heads(
     _check_mask("key_padding_mask", key_padding_mask, (*batch, k[axis]))
     return dispatch_many(
         ops.multi_head_attention,
-        *(query, key, value, *extras, attn_mask, key_padding_mask, *_dropout_operands(dropout_p)),
+        *(
+            query,
+            key,
+            value,
+            *extras,
+            attn_mask,
+            key_padding_mask,
+            *_dropout_operands(dropout_p, query),
+        ),
         heads=heads,
         time_axis=axis,
         causal=bool(is_causal),

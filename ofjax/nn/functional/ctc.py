@@ -38,7 +38,7 @@ def _lengths(name: str, lengths: Lengths, limit: int, log_probs: Tensor) -> Valu
     def complaint(culprit: int) -> Exception:
         return RuntimeError(f"{name} must be between 0 and {limit}, but one is {culprit}")
 
-    vector = lengths.reshape(-1).to(log_probs.device)
+    vector = lengths.reshape(-1).to(log_probs._place.whole)
     return checked(vector, complaint, in_range, 0, limit + 1, 0)
 
 
@@ -56,7 +56,7 @@ def _target_rows(
     room = targets._shape[-1]
     lengths = _lengths("target_lengths", target_lengths, room, log_probs)
     width = min(room, frames)  # A longer target has no alignment, whatever its labels.
-    targets = targets.to(log_probs.device)
+    targets = targets.to(log_probs._place.whole)
     if targets.ndim == 1:
         problem = RuntimeError(f"target_lengths add up to more than the {room} joined targets")
         targets = provided(wrap(lengths).sum() <= room, targets, problem)

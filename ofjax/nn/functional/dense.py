@@ -88,7 +88,7 @@ def embedding(
 def _bag_bounds(ids: Tensor, offsets: Tensor | None, has_end: bool) -> Tensor:
     """Where each bag starts among the flattened ids, and where the last one ends."""
     if ids.ndim == 2 and offsets is None:
-        return arange(len(ids) + 1, device=ids.device) * ids._shape[1]
+        return arange(len(ids) + 1, device=ids._place.whole) * ids._shape[1]
     if ids.ndim != 1 or offsets is None or offsets.ndim != 1 or len(offsets) < has_end:
         raise ValueError(
             "embedding_bag needs ids of 2 dimensions alone, or ids and offsets of 1, but got "

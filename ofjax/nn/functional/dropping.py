@@ -29,7 +29,8 @@ def _drop(
 ) -> Tensor:
     if require_probability(p) == 0 or not training:
         return input
-    result = dispatch(ops.dropout, input, next_key(generator), float(p), mask_shape=mask_shape)
+    key = next_key(generator, input._place)
+    result = dispatch(ops.dropout, input, key, float(p), mask_shape=mask_shape)
     return overwrite_if(inplace, input, result)
 
 

@@ -60,7 +60,7 @@ def _maxima(layout: Layout, values: Tensor, indices: Tensor | None = None) -> An
     indices = layout.restore(indices)
     if layout.is_channels_last:
         channels = indices._shape[-1]
-        indices = indices * channels + arange(channels, device=indices.device)
+        indices = indices * channels + arange(channels, device=indices._place.whole)
     return layout.restore(values), indices
 
 

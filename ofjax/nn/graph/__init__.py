@@ -1,5 +1,5 @@
 """`nn.Graph`: a step that is recorded once, and then runs as one XLA program."""
 
 from ofjax.nn.graph.graph import Graph
-from ofjax.nn.graph.graph_block import GraphModule
+from ofjax.nn.graph.graph_block import GraphModule, GraphTensor
 from ofjax.nn.graph.graph_config import GraphConfig

@@ -15,6 +15,7 @@ from ofjax.core.context import context
 from ofjax.core.nesting import Skeleton, flatten
 from ofjax.core.recorder import separate_step
 from ofjax.core.size import integers
+from ofjax.engine import job
 from ofjax.engine.lru import LruCache
 from ofjax.engine.program import MemoryUsage
 from ofjax.functions.printing import summaries
@@ -25,6 +26,7 @@ from ofjax.nn.graph.recompiles import RecompileWatch
 from ofjax.nn.graph.step import Step
 from ofjax.nn.graph.trainer import Trainer
 from ofjax.nn.graph.training import Training
+from ofjax.nn.graph.zero import Zero
 from ofjax.nn.modules.module import Module, all_or_nothing
 from ofjax.optim.lr_scheduler import LRScheduler
 from ofjax.optim.optimizer import Optimizer
@@ -166,7 +168,8 @@ class Graph:
             item for name, top in self._modules().items() for item in top.named_parameters(name)
         ]
         trainers = [Trainer(*pair) for pair in self._optimizers]
-        training = Training(trainers, self._scaler, {p: name for name, p in reversed(named)})
+        zero = Zero(self.config._zero_stage, self.config._shard_min_size)
+        training = Training(trainers, self._scaler, {p: name for name, p in reversed(named)}, zero)
         training.load(self._loaded, self.name)
         return training
 
@@ -196,7 +199,7 @@ class Graph:
             )
         found = training.checked(flat, self.name, strict)
         with all_or_nothing(modules.values()):
-            for name in modules.keys() & nested.keys():
+            for name in filter(nested.__contains__, modules):
                 modules[name].load_state_dict(nested[name], strict)
         training.load(found, self.name)
         if self._training is None:
@@ -211,7 +214,7 @@ class Graph:
         with separate_step("fused"):
             outputs = step(inputs)
             queue = context.queue
-        vars(self)["_memory"] = queue.memory
+        vars(self)["_memory"] = step.captured.memory or queue.memory
         step.training.note_call()
         return outputs
 
@@ -266,7 +269,7 @@ class Graph:
         return self._training is not None
 
     def memory_usage(self) -> MemoryUsage:
-        """The bytes that the program of the last call needs.
+        """The bytes that the program of the last call needs, on this rank.
 
         >>> double = nn.Graph.trace(lambda x: 2 * x)
         >>> result = double(flow.ones(100))
@@ -292,7 +295,7 @@ class Graph:
         """
         if not -1 <= v_level <= 3:
             raise ValueError(f"v_level must be from -1 to 3, but got {v_level}")
-        is_chosen = ranks is None or not {0, -1}.isdisjoint(integers((ranks,)))
+        is_chosen = not {job.RANK, -1}.isdisjoint(integers((0 if ranks is None else ranks,)))
         self._debug_level = v_level if is_chosen else -1
 
     def __repr__(self) -> str:

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from ofjax._tensor import Tensor
 from ofjax.core.recomputation import Region
 from ofjax.functions.printing import summaries
 from ofjax.nn.graph.graph_config import GraphConfig
@@ -55,7 +56,7 @@ class GraphModule:
         self._is_recomputed = bool(mode)
 
     def set_stage(self, stage_id: int | None = None, placement: Any = None) -> None:
-        """Number the module's pipeline stage. In one process, the stages run one after another."""
+        """Number the module's pipeline stage. A hint: the stages follow from the placements."""
         self._config._require_open()
         self.stage_id = stage_id
 
@@ -63,6 +64,18 @@ class GraphModule:
         settings = [f"stage_id={self.stage_id}"] * (self.stage_id is not None)
         settings += ["activation_checkpointing=True"] * self._is_recomputed
         return f"(GraphModule:{self.name}({', '.join(settings)})): ()"
+
+
+class GraphTensor:
+    """A parameter's or buffer's settings in a Graph, as `tensor.to(nn.graph.GraphTensor)`."""
+
+    @staticmethod
+    def of_tensor(tensor: Tensor) -> GraphTensor:
+        """The tensor's settings."""
+        return GraphTensor()
+
+    def set_stage(self, stage_id: int | None = None, placement: Any = None) -> None:
+        """A hint without effect: a tensor belongs to the stage of its placement."""
 
 
 class Blocks:

@@ -1,7 +1,7 @@
 """One recording of a Graph's `build`, with its accumulation and its update."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ofjax._tensor import Tensor
@@ -11,9 +11,11 @@ from ofjax.core.context import context
 from ofjax.core.dispatch import value_of
 from ofjax.core.grad_mode import GradMode
 from ofjax.core.mutation import write
-from ofjax.core.nesting import Skeleton, flatten, leaves, unflatten
+from ofjax.core.nesting import Skeleton, flatten, unflatten
+from ofjax.functions.gradients import clear_grads
 from ofjax.functions.printing import summaries
 from ofjax.nn.graph.graph_config import GraphConfig
+from ofjax.nn.graph.micro_batches import MicroBatches
 from ofjax.nn.graph.training import Training
 
 
@@ -38,40 +40,52 @@ class Step:
         self._arguments, self._config, self._pieces = arguments, config, pieces
         self.training, self._parameters = training, training.parameters
         self.inputs = summaries(inputs)
-        training.allocate()
+        training.prepare()
         with GradMode(config.training):
             self.captured = Captured(
-                lambda *batch: self._record_step(build, batch), [t._spec for t in inputs]
+                lambda *batch: self._record_step(build, batch),
+                [tensor._spec for tensor in inputs],
+                adapt=config._adapt,
             )
 
     def _record_step(self, build: Callable[..., Any], batch: Sequence[Tensor]) -> list[Tensor]:
-        if self._pieces == 1:
-            results = self._record_piece(build, batch)
-        else:
-            loop = Captured(
-                lambda *piece: self._record_piece(build, piece),
-                [tensor._spec for tensor in batch],
-                repeats=self._pieces,
-                summed=lambda: len(self._trained),
-            )
-            results = loop(*batch)
-        count = len(results) - len(self._trained)
-        for parameter in self._parameters:
-            parameter.grad = None
-        for parameter, total in zip(self._trained, results[count:]):
-            parameter.grad = total if self._pieces == 1 else total / self._pieces
+        record = self._record_piece if self._pieces == 1 else self._record_loop
+        results, grads = record(build, batch)
+        clear_grads(self._parameters, set_to_none=True)
+        for parameter, grad in zip(self._trained, grads):
+            parameter._grad = grad  # Under ZeRO, its sbp is not the parameter's.
         self.training.record_update()
-        return results[:count]
+        return results
 
-    def _record_piece(self, build: Callable[..., Any], piece: Sequence[Tensor]) -> list[Tensor]:
-        """Returns the inputs that `build` wrote to, its outputs, and the gradients."""
-        for parameter in self._parameters:
-            parameter.grad = None
+    def _record_loop(
+        self, build: Callable[..., Any], batch: Sequence[Tensor]
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """`_record_piece` for all the pieces: the results joined, and the gradients averaged."""
+        micro = MicroBatches(batch, self._pieces)
+
+        def body(*piece: Tensor) -> list[Tensor]:
+            results, grads = self._record_piece(build, micro.as_given(piece))
+            return micro.joinable(results) + grads
+
+        specs = [tensor._spec for tensor in micro.batch]
+        loop = Captured(body, specs, self._pieces, lambda: len(self._trained), self._config._adapt)
+        results, count = loop(*micro.batch), len(self._trained)
+        return micro.as_returned(results[:-count]), [g / self._pieces for g in results[-count:]]
+
+    def _record_piece(
+        self, build: Callable[..., Any], piece: Sequence[Tensor]
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """Returns the inputs that `build` wrote to and its outputs, and then the gradients."""
+        clear_grads(self._parameters, set_to_none=True)
         before = [value_of(tensor) for tensor in piece]
         homes = [tensor.detach() for tensor in piece]
         args, kwargs = unflatten(self._arguments, iter(piece))
         outputs: list[Tensor] = []
-        self._outputs = self._call(build, args, kwargs, outputs)
+        with self.training.zero.gathered(), self._precision():
+            self._outputs = flatten(build(*args, **kwargs), outputs)
+            outputs = [output.detach().clone() for output in outputs]  # As before the update.
+        outputs = self._widened(outputs, piece)
+        self.outputs, self._entries = summaries(outputs), list(context.queue.entries)
         # An input that was reshaped in place has had no element moved.
         piece = [home if home._storage is t._storage else t for home, t in zip(homes, piece)]
         self._written = [i for i, tensor in enumerate(piece) if value_of(tensor) is not before[i]]
@@ -81,34 +95,34 @@ class Step:
                 "this Graph has an optimizer, but build gave none of its parameters a gradient. "
                 "Call loss.backward() in build."
             )
-        return [*(piece[i] for i in self._written), *outputs, *(p.grad for p in self._trained)]
+        grads = [self.training.zero.shard(parameter.grad, stage=2) for parameter in self._trained]
+        return [*(piece[i] for i in self._written), *outputs], grads
 
-    def _call(
-        self, build: Callable[..., Any], args: tuple, kwargs: dict, outputs: list[Tensor]
-    ) -> Skeleton:
-        """Run `build` under the Graph's precision and loss scale, and note what it recorded."""
-        half, capture = self._config._half, context.capture
-        assert capture is not None
+    @contextlib.contextmanager
+    def _precision(self) -> Iterator[None]:
+        """The Graph's autocast and loss scale."""
         with contextlib.ExitStack() as stack:
-            for kind in ("cpu", "cuda") if half else ():
-                stack.enter_context(autocast(kind, half))
+            for kind in ("cpu", "cuda") if self._config._half else ():
+                stack.enter_context(autocast(kind, self._config._half))
             stack.callback(setattr, context, "loss_scale", context.loss_scale)
             context.loss_scale = self.training.loss_scale
-            skeleton = flatten(build(*args, **kwargs), outputs)
-        # Unless the model or its inputs are in half precision themselves, autocast must not show.
+            yield
+
+    def _widened(self, outputs: list[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Autocast must not show, unless the model or its inputs are in half precision."""
+        half, capture = self._config._half, context.capture
+        assert capture is not None
         given = [storage.value.spec.dtype for storage in capture.placeholders]
-        given += [
-            leaf.dtype.numpy for _, leaf in leaves((args, kwargs)) if isinstance(leaf, Tensor)
-        ]
-        if half is not None and half.numpy not in given:
-            outputs[:] = [output.float() if output.dtype is half else output for output in outputs]
-        outputs[:] = [output.detach().clone() for output in outputs]  # As before the update.
-        self.outputs = summaries(outputs)
-        self.operators = [
+        if half is None or half.numpy in given or any(x.dtype is half for x in inputs):
+            return outputs
+        return [output.float() if output.dtype is half else output for output in outputs]
+
+    @property
+    def operators(self) -> list[str]:
+        return [
             f"(OPERATOR:{kernel.name}:{list(kernel.inputs)} -> {list(kernel.outputs)})"
-            for kernel, _, _ in capture.recording.entries
+            for kernel, _, _ in self._entries
         ]
-        return skeleton
 
     def __call__(self, inputs: Sequence[Tensor]) -> Any:
         for position in self._written:

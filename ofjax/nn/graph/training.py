@@ -5,10 +5,14 @@ from typing import Any
 
 from ofjax._tensor import Tensor
 from ofjax.amp.grad_scaler import GradScaler, StaticGradScaler
-from ofjax.core.dispatch import run, value_of
+from ofjax.core.dispatch import read, run, value_of
+from ofjax.core.moving import brought
 from ofjax.core.mutation import write_all
+from ofjax.engine.value import CPU
 from ofjax.functions.creation import tensor
 from ofjax.nn.graph.trainer import Trainer
+from ofjax.nn.graph.zero import Zero
+from ofjax.nn.modules.module import as_source_for
 from ofjax_ops import checks
 
 _STEP = "System-Train-TrainStep"
@@ -28,9 +32,13 @@ class Training:
     """The optimizers and the loss scale of one Graph. `names` are the parameters' paths in it."""
 
     def __init__(
-        self, trainers: Sequence[Trainer], scaler: GradScaler | None, names: Mapping[Tensor, str]
+        self,
+        trainers: Sequence[Trainer],
+        scaler: GradScaler | None,
+        names: Mapping[Tensor, str],
+        zero: Zero,
     ) -> None:
-        self._trainers, self._steps = trainers, 0
+        self._trainers, self._steps, self.zero = trainers, 0, zero
         self.parameters = list(dict.fromkeys(p for trainer in trainers for p in trainer.parameters))
         self._names = {p: names.get(p, f"parameter_{i}") for i, p in enumerate(self.parameters)}
         self._scaler = (
@@ -40,18 +48,24 @@ class Training:
         self._did_update: Tensor | None = None
         self._is_uncounted = False
         if self._scaler is not None:
-            self._scaler._move_to(self.parameters[0].device)
-            self._did_update = tensor(True, device=self.parameters[0].device)
+            self._scaler._move_to(self.parameters[0]._place)
+            self._did_update = tensor(True, device=self._scaler._scale._place)
 
     @property
     def loss_scale(self) -> Tensor | None:
         return None if self._scaler is None else self._scaler._scale
 
-    def allocate(self) -> dict[str, Tensor]:
-        """The optimizers' state, by name. It must exist before a recording, to outlive a call."""
+    def prepare(self) -> None:
+        """Before a recording: state must exist by then to outlive a call, and be split by then."""
+        for parameter in self.parameters:
+            self.zero.shard_parameter(parameter)
+        self._optimizer_state()
+
+    def _optimizer_state(self) -> dict[str, Tensor]:
         state: dict[str, Tensor] = {}
         for number, trainer in enumerate(self._trainers):
             for parameter, name, item in trainer.state():
+                item.data = self.zero.shard(item, stage=1)
                 key = f"{self._names[parameter]}-{_SHORT_NAMES.get(name, name)}"
                 state[f"{key}-{number}" if key in state else key] = item
         return state
@@ -64,12 +78,11 @@ class Training:
             return
         is_finite = self._scaler._all_finite(p.grad for p in self.parameters if p.grad is not None)
         for trainer in self._trainers:
-            write_all(
-                [
-                    (target, run(checks.guard, new, value_of(target), value_of(is_finite))[0])
-                    for target, new in trainer.record_update()
-                ]
-            )
+            writes = []
+            for target, new in trainer.record_update():
+                flag = brought(value_of(is_finite), target._place)
+                writes.append((target, run(checks.guard, new, value_of(target), flag)[0]))
+            write_all(writes)
         self._did_update.copy_(is_finite)
         self._scaler._adjust(is_finite)
 
@@ -96,8 +109,8 @@ class Training:
 
     def state_dict(self, graph_name: str) -> dict[str, Tensor]:
         self.catch_up()
-        step = {_STEP: tensor([self._steps])} if self._trainers else {}
-        return self.allocate() | step | self._counters(graph_name)
+        step = {_STEP: tensor([self._steps], device=CPU)} if self._trainers else {}
+        return self._optimizer_state() | step | self._counters(graph_name)
 
     def checked(self, saved: Mapping[str, Any], graph_name: str, strict: bool) -> dict[str, Tensor]:
         """A copy of the entries of a saved state that are this one's, under the names here."""
@@ -131,9 +144,9 @@ class Training:
         """Take over what `checked` gave. With a step, any state that it lacks starts afresh."""
         own = self.state_dict(graph_name)
         if _STEP in state:
-            self._steps = int(state[_STEP])
+            self._steps = read(state[_STEP], for_every_rank=True).item()
             for trainer in self._trainers:
                 trainer.reset_state()
                 trainer.go_to(self._steps)
-        for key in own.keys() & state.keys():
-            own[key].copy_(state[key])
+        for key in filter(state.__contains__, own):  # In an order that all ranks share.
+            own[key].copy_(as_source_for(own[key], state[key]))

@@ -5,9 +5,12 @@ from typing import Any, ClassVar
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
 from ofjax.core.device import DeviceLike
+from ofjax.engine import job
 from ofjax.functions.creation import ones, zeros
 from ofjax.nn import functional as F
 from ofjax.nn import init
+from ofjax.nn.functional.synchronized import sync_batch_norm
+from ofjax.nn.modules.module import Module
 from ofjax.nn.modules.normalization import AffineNorm
 
 
@@ -83,12 +86,15 @@ class _BatchNorm(_NormBase):
         is_counted = self.training and mean is not None
         momentum = 1 / (count + 1) if self.momentum is None and is_counted else self.momentum or 0.0
         from_batch = self.training or mean is None
-        result = F.batch_norm(
+        result = self._normalize(
             input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps
         )
         if is_counted:
             count.add_(1)
         return result
+
+    def _normalize(self, input: Tensor, *arguments: Any) -> Tensor:
+        return F.batch_norm(input, *arguments)
 
 
 class BatchNorm1d(_BatchNorm):
@@ -116,6 +122,35 @@ class BatchNorm3d(_BatchNorm):
     """`BatchNorm2d` for an input of `(batch, channels, depth, height, width)`."""
 
     _ranks = (5,)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """A BatchNorm of any rank that trains on the statistics of all ranks' batches together.
+
+    The batches may differ in size. A global input needs nothing special, and gets none.
+    """
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim < 2:
+            raise ValueError(f"expected at least 2D input, but got shape {tuple(input.shape)}")
+
+    def _normalize(self, input: Tensor, *arguments: Any) -> Tensor:
+        if self.training and input.is_local and job.WORLD_SIZE > 1:
+            running_mean, running_var, weight, bias, _, momentum, eps = arguments
+            return sync_batch_norm(input, running_mean, running_var, weight, bias, momentum, eps)
+        return super()._normalize(input, *arguments)
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: Module) -> Module:
+        """The module, with each BatchNorm replaced by one of these on the same tensors."""
+        if isinstance(module, _BatchNorm) and not isinstance(module, cls):
+            converted = object.__new__(cls)
+            vars(converted).update(vars(module))
+            module = converted
+        for name, child in list(module._modules.items()):
+            if child is not None:
+                module._modules[name] = cls.convert_sync_batchnorm(child)
+        return module
 
 
 class _FusedBatchNorm(_NormBase):

@@ -14,10 +14,13 @@ from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
 from ofjax.core.capture import refuse_carry
 from ofjax.core.device import DeviceLike
+from ofjax.core.dispatch import read
 from ofjax.core.grad_mode import is_grad_enabled, no_grad
 from ofjax.core.hooks import RemovableHandle
+from ofjax.core.placement import Placement, SbpLike
 from ofjax.functions.conversion import parse_destination
 from ofjax.functions.creation import zeros_like
+from ofjax.functions.global_tensors import to_consistent
 from ofjax.functions.gradients import clear_grads
 from ofjax.functions.keywords import keywords
 from ofjax.nn.modules.backward_hooks import BackwardHookCall
@@ -313,6 +316,18 @@ class Module:
             )
         return self._apply(lambda t: t.to(device, dtype if t.is_floating_point() else None))
 
+    def to_global(self, placement: Placement | None = None, sbp: SbpLike | None = None) -> Self:
+        """`Tensor.to_global` for each parameter and buffer."""
+        return self._apply(lambda tensor: tensor.to_global(placement, sbp))
+
+    def to_local(self) -> Self:
+        """Replace each global parameter and buffer with what this rank holds of it."""
+        return self._apply(
+            lambda tensor: tensor.to_local(copy=True) if tensor.is_global else tensor
+        )
+
+    to_consistent = to_consistent
+
     def to_empty(self, *, device: DeviceLike) -> Self:
         """Move the parameters and buffers to a device without their values, to be filled later."""
         return self._apply(lambda tensor: zeros_like(tensor, device=device))
@@ -437,7 +452,7 @@ class Module:
                     f"and the model {tensor._shape}."
                 )
             else:
-                tensor.copy_(np.asarray(source) if isinstance(source, np.generic) else source)
+                tensor.copy_(as_source_for(tensor, source))
         for key in state_dict:
             name, dot, _ = key.removeprefix(prefix).partition(".")
             if key.startswith(prefix) and (
@@ -475,6 +490,15 @@ class Module:
 
 def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
+
+
+def as_source_for(target: Tensor, saved: Tensor | np.ndarray | np.generic) -> Tensor | np.ndarray:
+    """A checkpoint holds whole tensors, so there local and global ones may stand for each other."""
+    if not isinstance(saved, Tensor):
+        return np.asarray(saved)
+    if saved.is_global == target.is_global:
+        return saved
+    return read(saved, for_every_rank=True)
 
 
 @contextlib.contextmanager

@@ -193,7 +193,7 @@ class RandomUnstructured(_Ranking):
     PRUNING_TYPE = "unstructured"
 
     def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
-        return default_mask * self._kept(rand(t.shape, device=t.device))
+        return default_mask * self._kept(rand(t.shape, device=t._place.whole))
 
 
 class L1Unstructured(_Ranking):
@@ -227,7 +227,7 @@ class RandomStructured(_Structured):
     """Prunes whole slices along `dim` at random."""
 
     def _score(self, rows: Tensor) -> Tensor:
-        return rand(len(rows), device=rows.device)
+        return rand(len(rows), device=rows._place.whole)
 
 
 class LnStructured(_Structured):

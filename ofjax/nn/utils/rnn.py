@@ -14,7 +14,7 @@ import numpy as np
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
 from ofjax.core.dispatch import dispatch
-from ofjax.core.recorder import host_value
+from ofjax.core.moving import value_at
 from ofjax.core.tensor_base import require_tensors
 from ofjax.engine.value import Value
 from ofjax.functions.creation import tensor
@@ -91,7 +91,7 @@ class PackedSequence:
     def _holding(self, data: Tensor) -> PackedSequence:
         if data is self.data:
             return self
-        orders = [bind(order, lambda order: order.to(data.device)) for order in self[2:]]
+        orders = [bind(order, lambda order: order.to(data._place.whole)) for order in self[2:]]
         return PackedSequence(data, self.batch_sizes, *orders)
 
     @property
@@ -160,7 +160,7 @@ class Packing(NamedTuple):
         return cls.by_step(sizes, order)
 
     def _indices(self, input: Tensor, batch_first: bool) -> list[Value]:
-        indices = [host_value(array, input._place) for array in (self.steps, self.members)]
+        indices = [value_at(array, input._place.whole) for array in (self.steps, self.members)]
         return indices[::-1] if batch_first else indices
 
     def pack(self, padded: Tensor, batch_first: bool = False) -> Tensor:
@@ -214,7 +214,7 @@ def pack_padded_sequence(
     data = Packing.by_step(batch_sizes, order).pack(input, batch_first)
     orders = () if enforce_sorted else (order, order.argsort())
     return PackedSequence(
-        data, tensor(batch_sizes), *[tensor(each, device=input.device) for each in orders]
+        data, tensor(batch_sizes), *[tensor(each, device=input._place.whole) for each in orders]
     )
 
 

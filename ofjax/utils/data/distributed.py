@@ -1,16 +1,12 @@
 """Sharing a data set out among the ranks of a job."""
 
 import itertools
-import os
 from collections.abc import Iterator, Sized
 
 from ofjax.core.generator import Generator
+from ofjax.engine import job
 from ofjax.functions.random import randperm
 from ofjax.utils.data.sampler import Sampler
-
-
-def _rank_and_world_size() -> tuple[int, int]:
-    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
 class DistributedSampler(Sampler[int]):
@@ -33,7 +29,7 @@ class DistributedSampler(Sampler[int]):
         seed: int = 0,
         drop_last: bool = False,
     ) -> None:
-        own_rank, world_size = _rank_and_world_size()
+        own_rank, world_size = job.RANK, job.WORLD_SIZE
         self.rank = own_rank if rank is None else rank
         self.num_replicas = world_size if num_replicas is None else num_replicas
         if not 0 <= self.rank < self.num_replicas:

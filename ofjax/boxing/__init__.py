@@ -1,0 +1,3 @@
+"""Settings for the communication behind global tensors."""
+
+from ofjax.boxing import nccl

@@ -1,0 +1,202 @@
+"""Collectives on local tensors. They write their results in place, and off the tape.
+
+Every rank of the job must make the same calls in the same order, with tensors of one shape and
+dtype. Only `send` and `recv` are between two ranks.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ofjax._tensor import Tensor
+from ofjax.core import dtype as dtypes
+from ofjax.core.device import DeviceLike, place_of
+from ofjax.core.dispatch import value_of
+from ofjax.core.moving import in_logical_order
+from ofjax.core.mutation import write
+from ofjax.core.shipping import require_rank, spec_as_numbers, spec_from_numbers
+from ofjax.core.size import new_shape
+from ofjax.core.tensor_base import require_tensors, wrap
+from ofjax.engine import collectives, job, sharding
+from ofjax.engine.spread import Spread
+from ofjax.engine.value import CPU, Spec, Value, Zeros
+from ofjax.functions.creation import zeros_like
+from ofjax.functions.shape import stack
+
+
+def _require_local(*tensors: Tensor) -> None:
+    require_tensors(*tensors)
+    if any(tensor.is_global for tensor in tensors):
+        raise RuntimeError("flow.comm takes local tensors. Change a global one with to_global.")
+
+
+def _require_rows(rows: Sequence[Tensor] | None, like: Tensor) -> Sequence[Tensor]:
+    _require_local(like, *rows or ())
+    specs = [row._spec for row in rows or ()]
+    if rows is None or specs != [like._spec] * job.WORLD_SIZE:
+        raise RuntimeError(
+            f"expected a {like._spec} for each of {job.WORLD_SIZE} ranks, not {specs}"
+        )
+    return rows
+
+
+def _require_joined(whole: Tensor, part: Tensor) -> None:
+    _require_local(whole, part)
+    shape, count = part._shape, job.WORLD_SIZE
+    fitting = [(count, *shape), *([(count * shape[0], *shape[1:])] if shape else [])]
+    if whole._shape not in fitting or whole.dtype is not part.dtype:
+        raise RuntimeError(f"{count} of {part._spec}, stacked or joined, make no {whole._spec}")
+
+
+def _flat(tensor: Tensor) -> Any:
+    return in_logical_order(value_of(tensor.detach().reshape(-1))).computed()
+
+
+def _vector(array: Any, like: Tensor) -> Tensor:
+    return wrap(Value(Spec((array.size,), array.dtype, like._place), array.reshape(-1)))
+
+
+def _collective(function: Callable[[Any, Spread], Any], tensor: Tensor) -> Tensor:
+    """The result of a collective on the tensor's elements, as a vector."""
+    if job.WORLD_SIZE == 1 or not tensor.numel():
+        return tensor.detach().reshape(-1).clone()
+    everyone = Spread.over(tensor._place.kind, range(job.WORLD_SIZE))
+    return _vector(function(_flat(tensor), everyone), tensor)
+
+
+def _fill(targets: Sequence[Tensor], elements: Tensor) -> None:
+    for target, row in zip(targets, elements.reshape(len(targets), *targets[0]._shape)):
+        write(target, value_of(row))
+
+
+def all_reduce(tensor: Tensor) -> None:
+    """Replace the tensor with the sum of all ranks' tensors."""
+    _require_local(tensor)
+    _fill([tensor], _collective(collectives.all_reduce, tensor))
+
+
+def reduce(tensor: Tensor, dst: int) -> None:
+    """`all_reduce`, but only the tensor of the rank `dst` changes."""
+    require_rank(dst)
+    all_reduce(tensor if dst == job.RANK else tensor.detach().clone())
+
+
+def all_gather(tensor_list: list[Tensor], tensor: Tensor) -> None:
+    """Fill the list with each rank's tensor. As in OneFlow, its items are replaced if need be."""
+    _require_local(tensor)
+    if len(tensor_list) != job.WORLD_SIZE:
+        raise RuntimeError(f"a list of {len(tensor_list)} cannot hold {job.WORLD_SIZE} tensors")
+    tensor_list[:] = [
+        item if getattr(item, "_spec", None) is tensor._spec else zeros_like(tensor)
+        for item in tensor_list
+    ]
+    _fill(tensor_list, _collective(collectives.all_gather, tensor))
+
+
+def all_gather_into_tensor(output_tensor: Tensor, input_tensor: Tensor) -> None:
+    """Fill the output with all ranks' inputs, stacked or joined along the first dimension."""
+    _require_joined(output_tensor, input_tensor)
+    _fill([output_tensor], _collective(collectives.all_gather, input_tensor))
+
+
+def gather(tensor: Tensor, gather_list: list[Tensor] | None = None, dst: int = 0) -> None:
+    """`all_gather`, but only the rank `dst` needs a list, and has it filled."""
+    require_rank(dst)
+    is_mine = dst == job.RANK
+    all_gather(gather_list or [] if is_mine else [None] * job.WORLD_SIZE, tensor)  # type: ignore[list-item]
+
+
+def reduce_scatter(output: Tensor, input_list: Sequence[Tensor]) -> None:
+    """Fill the output of rank `i` with the sum of all ranks' `input_list[i]`."""
+    reduce_scatter_tensor(output, stack(_require_rows(input_list, output)))
+
+
+def reduce_scatter_tensor(output_tensor: Tensor, input_tensor: Tensor) -> None:
+    """`reduce_scatter`, with the inputs stacked or joined along the first dimension."""
+    _require_joined(input_tensor, output_tensor)
+    _fill([output_tensor], _collective(collectives.reduce_scatter, input_tensor))
+
+
+def all_to_all(output_tensor_list: Sequence[Tensor], input_tensor_list: Sequence[Tensor]) -> None:
+    """Send `input_tensor_list[i]` to rank `i`, and receive `output_tensor_list[i]` from it."""
+    inputs = _require_rows(input_tensor_list, input_tensor_list[0])
+    outputs = _require_rows(output_tensor_list, inputs[0])
+    _fill(outputs, _collective(collectives.all_to_all, stack(inputs)))
+
+
+def _send(tensor: Tensor, routes: Sequence[collectives.Route]) -> Tensor:
+    """What this rank has, as a vector, after sending along the routes."""
+    own = _flat(tensor)
+    received = collectives.send(own, tensor._place.kind, routes)
+    return _vector(sharding.unshared(own) if received is own else received, tensor)
+
+
+def broadcast(tensor: Tensor, src: int) -> None:
+    """Replace the tensor with that of the rank `src`."""
+    _require_local(tensor)
+    require_rank(src)
+    _fill([tensor], _send(tensor, [(src, rank) for rank in range(job.WORLD_SIZE)]))
+
+
+def scatter(tensor: Tensor, scatter_list: Sequence[Tensor] | None = None, src: int = 0) -> None:
+    """Fill the tensor of rank `i` with `scatter_list[i]`, which only the rank `src` needs."""
+    _require_local(tensor)
+    require_rank(src)
+    if src != job.RANK:
+        _fill([tensor], _send(tensor, [(src, job.RANK)]))
+        return
+    parts = [_send(part, [(src, i)]) for i, part in enumerate(_require_rows(scatter_list, tensor))]
+    _fill([tensor], parts[src])
+
+
+def _require_other(rank: int) -> None:
+    require_rank(rank)
+    if rank == job.RANK:
+        raise RuntimeError(f"rank {rank} cannot send to itself")
+
+
+def send(input: Tensor, dst: int, send_meta: bool = True) -> None:
+    """Send a tensor, and wait for the rank `dst` to `recv` it.
+
+    With `send_meta`, the shape, dtype and kind of device go first, and `recv` must not name them.
+    """
+    _require_local(input)
+    _require_other(dst)
+    if send_meta:
+        meta = np.array([input.is_cuda, *spec_as_numbers(input._spec)])
+        collectives.send(meta, "cpu", [(job.RANK, dst)])
+    collectives.send(_flat(input), input._place.kind, [(job.RANK, dst)])
+
+
+def recv(
+    src: int,
+    shape: Sequence[int] | None = None,
+    dtype: dtypes.DType | None = None,
+    device: DeviceLike | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Receive a tensor. Name its shape, dtype and device if it was sent without `send_meta`."""
+    _require_other(src)
+    if shape is not None and dtype is not None and device is not None:
+        spec = Spec(new_shape((shape,)), dtype.numpy, place_of(device))
+    elif shape is None and dtype is None and device is None:
+        blank = np.array([0, *spec_as_numbers(Spec((), np.dtype(bool), CPU))])
+        is_cuda, *numbers = np.asarray(collectives.send(blank, "cpu", [(src, job.RANK)])).tolist()
+        spec = spec_from_numbers(numbers).at(place_of("cuda" if is_cuda else "cpu"))
+    else:
+        raise RuntimeError("recv needs all of shape, dtype and device, or none of them")
+    result = wrap(Zeros(spec))
+    _fill([result], _send(result, [(src, job.RANK)]))
+    if out is None:
+        return result
+    if out._spec is not spec:
+        raise RuntimeError(f"a {spec} came from rank {src}, which does not fit in a {out._spec}")
+    write(out, value_of(result))
+    return out
+
+
+def barrier() -> None:
+    """Wait until every rank has called this."""
+    collectives.exchange([0], range(job.WORLD_SIZE))

@@ -1,0 +1,94 @@
+"""Moves values between placements and sbps, and between local and global, off the tape."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ofjax.core.context import context
+from ofjax.core.plan import plan_for
+from ofjax.core.recorder import host_value, record
+from ofjax.engine import job, transfers
+from ofjax.engine.global_kernel import Routine
+from ofjax.engine.recording import Recording
+from ofjax.engine.spread import BROADCAST, PARTIAL, Spread
+from ofjax.engine.value import CPU, Location, Spec, Value
+from ofjax_ops import pointwise, views
+from ofjax_ops.declaration import Op
+
+
+def _run(op: Op, value: Value, place: Location | None, **static: Any) -> Value:
+    return record(plan_for(op, tuple(static.items()), (value.spec,), (), place).kernel, [value])[0]
+
+
+def _carry(routine: Routine, value: Value) -> Value:
+    """In a Graph too, a constant is carried at once: there, a routine would split the program."""
+    is_recorded = isinstance(value.queue, Recording)
+    return (record(routine, [value]) if is_recorded else routine.run([value]))[0]
+
+
+def in_logical_order(value: Value) -> Value:
+    """The value without a hidden axis order."""
+    return value if value.spec.order is None else _run(views.take, value, None, steps=())
+
+
+def piece_of(value: Value) -> Value:
+    """What this rank holds of a global value, as a local one."""
+    return _carry(transfers.to_local(value.spec), value)
+
+
+def from_pieces(piece: Value, spec: Spec, synchronizes: bool = False) -> Value:
+    """The global value of which each rank gives its piece. See `transfers.from_local`."""
+    piece = in_logical_order(piece)
+    return _carry(transfers.from_local(piece.spec, spec.logical(), synchronizes), piece)
+
+
+def moved(value: Value, place: Spread) -> Value:
+    """The same elements, spread in another way. A local value must be the same on every rank."""
+    source = value.spec.place
+    if not isinstance(source, Spread):
+        value = from_pieces(value, value.spec.at(place.whole))
+    elif source.whole != place.whole:
+        if source.mesh != place.mesh:
+            value = moved(value, source.whole)
+        landing = place.with_sbp(source.sbp) if source.mesh == place.mesh else place.whole
+        value = _carry(transfers.between(value.spec, landing), value)
+    if value.spec.place == place:
+        return value
+    return _run(pointwise.cast, value, place, dtype=value.spec.dtype)
+
+
+def value_at(array: np.ndarray, place: Location | None) -> Value:
+    """A value that takes over an array. For a global one, every rank must have the same array."""
+    if not isinstance(place, Spread):
+        return host_value(array, place or CPU)
+    if place.addends:
+        return moved(value_at(array, place.replacing(PARTIAL, BROADCAST)), place)
+    spec = Spec(array.shape, array.dtype, place)
+    if not place.is_here:
+        return Value(spec)
+    box = place.box(spec.shape, job.RANK)
+    return Value(spec, array if place.is_whole else array[np.ix_(*box)])
+
+
+def brought(value: Value, place: Location | None) -> Value:
+    """A small value, such as a flag or a scale, where an op on a tensor at `place` can take it."""
+    source = value.spec.place
+    if (
+        not isinstance(place, Spread)
+        or not isinstance(source, Spread)
+        or source.whole == place.whole
+    ):
+        return value
+    known = {} if context.capture is None else context.capture.brought
+    if (value, place.whole) not in known:
+        known[value, place.whole] = moved(value, place.whole)
+    return known[value, place.whole]
+
+
+def everywhere(place: Location) -> Location:
+    """A place from which every rank of the job can read: this one's broadcast, if that will do."""
+    if isinstance(place, Spread) and len(place.ranks) < job.WORLD_SIZE:
+        return Spread.over(place.kind, range(job.WORLD_SIZE))
+    return place.whole

@@ -1,0 +1,148 @@
+"""Communication between ranks, on local arrays. Every rank that is named must make the call."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from ofjax.engine import job, runtime
+from ofjax.engine.counters import counters
+from ofjax.engine.program import compile_for
+from ofjax.engine.sharding import mesh_of
+from ofjax.engine.spread import Shape, Spread
+
+Route = tuple[int, int]
+
+_AXIS = "axis0"
+_COLLECTIVE = re.compile(r" (all-(reduce|gather|to-all)|reduce-scatter|collective-\w+)(-start)?\(")
+
+
+def launcher(executable: Any, mesh: Mesh) -> Callable[..., Any]:
+    """What runs a program on a mesh. One without collectives may be run by a rank on its own."""
+    if mesh.size == 1 or not _COLLECTIVE.search(executable.as_text()):
+        return executable
+    is_on_cpu = mesh.devices.flat[0].platform == "cpu"
+
+    def launch(*arguments: Array) -> Any:
+        counters.communications += 1
+        with job.communicating(mesh):
+            results = executable(*arguments)
+            # A GPU's stream keeps the order of launches, but gloo mixes up those that overlap.
+            return jax.block_until_ready(results) if is_on_cpu else results
+
+    return launch
+
+
+@lru_cache(maxsize=512)
+def _collective(
+    function: Callable[..., Array], options: tuple, shape: Shape, dtype: np.dtype, place: Spread
+) -> Callable[[Any], Array]:
+    mesh, device = mesh_of(place), runtime.jax_device(place)
+    # The ranks' arrays are joined along their first axis, as that needs no copy.
+    by_rank = PartitionSpec(_AXIS)
+    joined = (mesh.size * shape[0], *shape[1:])
+    sharding = NamedSharding(mesh, by_rank)
+
+    def collective(array: Array) -> Array:
+        return jax.shard_map(
+            lambda own: function(own, *options), mesh=mesh, in_specs=by_rank, out_specs=by_rank
+        )(array)
+
+    argument = jax.ShapeDtypeStruct(joined, dtype, sharding=sharding)
+    launch = launcher(compile_for(collective, [argument], sharding), mesh)
+
+    def run(array: Any) -> Array:
+        shards = [jax.device_put(array, device)]
+        result = launch(jax.make_array_from_single_device_arrays(joined, sharding, shards))
+        return result.addressable_data(0)
+
+    return run
+
+
+def _run(function: Callable[..., Array], array: Any, place: Spread, *options: Any) -> Array:
+    return _collective(function, options, array.shape, array.dtype, place)(array)
+
+
+def _sum(own: Array) -> Array:
+    return lax.psum(own, _AXIS).astype(own.dtype)
+
+
+def _gather(own: Array) -> Array:
+    return lax.all_gather(own, _AXIS)
+
+
+def _sum_and_scatter(own: Array) -> Array:
+    # Not `psum_scatter`: gloo gives that up if a rank is 30 s late.
+    parts = _swap(own).reshape(lax.axis_size(_AXIS), -1, *own.shape[1:])
+    return parts.sum(0, own.dtype)
+
+
+def _swap(own: Array) -> Array:
+    return lax.all_to_all(own, _AXIS, 0, 0, tiled=True)
+
+
+def _permute(own: Array, routes: tuple[Route, ...]) -> Array:
+    return lax.ppermute(own, _AXIS, routes)
+
+
+def all_reduce(array: Any, place: Spread) -> Array:
+    """The sum of the ranks' arrays. Here and below, `place` is a row, and no array is 0-d."""
+    return _run(_sum, array, place)
+
+
+def all_gather(array: Any, place: Spread) -> Array:
+    """The ranks' arrays, stacked."""
+    return _run(_gather, array, place)
+
+
+def reduce_scatter(array: Any, place: Spread) -> Array:
+    """This rank's part, along the first axis, of the sum of the ranks' arrays."""
+    return _run(_sum_and_scatter, array, place)
+
+
+def all_to_all(array: Any, place: Spread) -> Array:
+    """This rank's part, along the first axis, of each rank's array, joined."""
+    return _run(_swap, array, place)
+
+
+def send(array: Any, kind: str, routes: Sequence[Route]) -> Any:
+    """Send along each route, from one rank to another. Returns what came, or else `array`.
+
+    A rank is the end of one route at most, and then its own array gives only the shape and dtype.
+    """
+    result, waiting = array, [(source, end) for source, end in routes if source != end]
+    if not array.size:
+        return array
+    while waiting:
+        # One permutation takes one route from each source.
+        batch = list(dict(reversed(waiting)).items())
+        waiting = [route for route in waiting if route not in batch]
+        ranks = sorted({rank for route in batch for rank in route})
+        if job.RANK in ranks:
+            indices = tuple((ranks.index(source), ranks.index(end)) for source, end in batch)
+            own = array if array.ndim else array[None]
+            received = _run(_permute, own, Spread.over(kind, ranks), indices)
+            if any(end == job.RANK for _, end in batch):
+                result = received if array.ndim else received[0]
+    return result
+
+
+def exchange(numbers: Sequence[int], ranks: Sequence[int]) -> list[list[int]]:
+    """The numbers that each of the ranks gave. All give equally many."""
+    if len(ranks) == 1:
+        return [list(numbers)]
+    gathered = all_gather(np.array(numbers, np.int64), Spread.over("cpu", ranks))
+    return np.asarray(gathered).tolist()
+
+
+def broadcast_bytes(data: bytes, source: int) -> bytes:
+    """The bytes that one rank gave, on every rank of the job."""
+    everyone = range(job.WORLD_SIZE)
+    (length,) = exchange([len(data)], everyone)[source]
+    own = np.frombuffer(data if source == job.RANK else bytes(length), np.uint8)
+    return np.asarray(send(own, "cpu", [(source, rank) for rank in everyone])).tobytes()

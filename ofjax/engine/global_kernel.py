@@ -1,0 +1,146 @@
+"""Kernels on global arrays. They may communicate, so outside a Graph each runs at its call.
+
+Were they queued, a read on one rank alone would change which collectives it launches, and when.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import jax
+
+from ofjax.engine import collectives, executors, sharding
+from ofjax.engine.kernel import ArrayFunction, Kernel, jit_named
+from ofjax.engine.lru import LruCache
+from ofjax.engine.program import Entry, MemoryUsage, Program, compile_for
+from ofjax.engine.spread import Spread
+from ofjax.engine.value import Number, Spec, Value
+
+_programs: LruCache[int, Program] = LruCache(1024)
+
+
+class GlobalProgram(Program):
+    """One program for all the ranks of a placement, which XLA partitions by the shardings."""
+
+    def _compile(
+        self, function: Any, inputs: Sequence[Spec], outputs: Sequence[Spec], donated: range
+    ) -> tuple[Any, Callable[..., Any]]:
+        def on_padded(*arrays: jax.Array) -> list[jax.Array]:
+            results = function(*map(sharding.without_padding, arrays, inputs))
+            return list(map(sharding.with_padding, results, outputs))
+
+        on_padded.__name__ = function.__name__
+        arguments = [
+            jax.ShapeDtypeStruct(
+                sharding.padded_shape(s), s.dtype, sharding=sharding.sharding_of(s)
+            )
+            for s in inputs
+        ]
+        shardings = list(map(sharding.sharding_of, outputs))
+        executable = compile_for(on_padded, arguments, shardings, donated)
+        launch = collectives.launcher(executable, sharding.mesh_of(outputs[0].spread.whole))
+        return executable, lambda *data: launch(*map(sharding.assembled, data, inputs))
+
+
+class ImmediateKernel(Kernel):
+    """A kernel that no queue takes. On a rank that has no part in it, its results are None."""
+
+    place: Spread
+
+    def launch(self, arguments: list[Any]) -> Sequence[Any]:
+        """From the operands' data to the results'."""
+        raise NotImplementedError
+
+    def run(self, operands: Sequence[Value | Number]) -> list[Value]:
+        arguments = [x.computed() if isinstance(x, Value) else x for x in operands]
+        return list(map(Value, self.outputs, self.launch(arguments)))
+
+
+class GlobalKernel(ImmediateKernel):
+    """A function of whole arrays on one placement, with an sbp for each result.
+
+    `on_one_rank` computes the same from what one rank holds, if that is everything.
+
+    Attributes:
+        is_pinned: Whether the user asked for that sbp, and no rule.
+    """
+
+    is_pinned = False
+
+    def __init__(
+        self,
+        name: str,
+        function: ArrayFunction,
+        inputs: Sequence[Spec],
+        outputs: Sequence[Spec],
+        place: Spread,
+        on_one_rank: Kernel | None = None,
+    ) -> None:
+        super().__init__(name, function, inputs, place)
+        self.outputs, self._on_one_rank = tuple(outputs), on_one_rank
+
+    @cached_property
+    def staged(self) -> Any:
+        def with_shardings(*arrays: jax.Array) -> list[jax.Array]:
+            return list(map(sharding.constrained, self._function(*arrays), self.outputs))
+
+        return jit_named(self.name, with_shardings)
+
+    @cached_property
+    def unconstrained(self) -> GlobalKernel:
+        """The same kernel, staged without shardings."""
+        twin = GlobalKernel(self.name, self._function, self.inputs, self.outputs, self.place)
+        twin.staged = jit_named(self.name, self._function)
+        return twin
+
+    def launch(self, arguments: list[Any]) -> Sequence[Any]:
+        if not self.place.is_here:
+            return [None] * len(self.outputs)
+        if self._on_one_rank is not None:
+            pieces = list(map(sharding.piece_of, arguments, self.inputs))
+            return executors.run_alone(self._on_one_rank, pieces)
+        targets = range(len(arguments), len(arguments) + len(self.outputs))
+        if (program := _programs.get(self.serial)) is None:
+            program = GlobalProgram([Entry(self, range(len(arguments)), targets)], targets, (), {})
+            _programs.put(self.serial, program)
+        slots = arguments + [None] * len(targets)
+        program.launch(slots)
+        return slots[targets.start :]
+
+
+def left_to_xla(kernel: Kernel, even_if_pinned: bool = False) -> Kernel:
+    """The kernel, with the sharding of its results inside a program left for XLA to choose."""
+    is_free = isinstance(kernel, GlobalKernel) and (even_if_pinned or not kernel.is_pinned)
+    return kernel.unconstrained if is_free else kernel  # type: ignore[attr-defined]
+
+
+class Routine(ImmediateKernel):
+    """Python that moves data between ranks or launches programs, and so is in no program itself.
+
+    Its results share no JAX array with its arguments.
+    """
+
+    memory: MemoryUsage | None = None
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Sequence[Any]],
+        inputs: Sequence[Spec],
+        outputs: Sequence[Spec],
+        place: Spread,
+    ) -> None:
+        super().__init__(name, function, inputs, place)
+        self.outputs = tuple(outputs)
+
+    @cached_property
+    def staged(self) -> Any:
+        raise RuntimeError(
+            f"{self.name} cannot be part of one JAX function, which runs on one placement. Keep "
+            "every tensor global, and on the same ranks."
+        )
+
+    def launch(self, arguments: list[Any]) -> Sequence[Any]:
+        return self._function(*arguments)

@@ -1,0 +1,3 @@
+"""Data parallelism on local tensors."""
+
+from ofjax.nn.parallel.distributed import DistributedDataParallel

@@ -1,0 +1,148 @@
+"""`DistributedDataParallel`: a copy of a module on each rank, with their gradients averaged."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from ofjax._tensor import Tensor
+from ofjax.core.context import context
+from ofjax.core.dispatch import run, value_of
+from ofjax.core.mutation import write_all
+from ofjax.core.tensor_base import wrap
+from ofjax.engine import collectives, job
+from ofjax.engine.spread import Spread
+from ofjax.engine.value import Value, Zeros
+from ofjax.nn.modules.module import Module
+from ofjax_ops import buckets
+
+M = TypeVar("M", bound=Module)
+
+_BUCKET_BYTES = 2**25
+
+# Kept outside the module, so that a copy or a pickle of it is an ordinary module.
+_replicas: weakref.WeakKeyDictionary[Module, _Replica] = weakref.WeakKeyDictionary()
+
+
+def DistributedDataParallel(
+    module: M,
+    *,
+    broadcast_buffers: bool = True,
+    broadcast_parameters: bool = True,
+    bucket_size: int = 10,
+    use_bucket: bool = True,
+) -> M:
+    """Have each `backward()` average the module's gradients over all ranks. Returns the module.
+
+    It starts from rank 0's parameters, and takes rank 0's buffers before each forward pass. A
+    parameter that a rank did not use counts as a gradient of zero there. `bucket_size` and
+    `use_bucket` are hints without effect: gradients always travel in a few large buckets.
+    """
+    if any(tensor.is_global for tensor in (*module.parameters(), *module.buffers())):
+        raise RuntimeError(
+            "DistributedDataParallel needs a local module. A global one is data parallel already, "
+            "if its inputs are split."
+        )
+    if job.WORLD_SIZE == 1:
+        return module
+    if broadcast_parameters:
+        write_all(_from_first_rank(module.parameters()))
+    if module not in _replicas:
+        module.register_forward_pre_hook(_before_forward)
+    replica = _replicas[module] = _Replica(module, broadcast_buffers)
+    write_all(_from_first_rank(replica.buffers()))
+    for parameter in module.parameters():
+        parameter._after_backward = replica.average_gradients
+    return module
+
+
+def _before_forward(module: Module, inputs: tuple) -> None:
+    if module in _replicas:
+        _replicas[module].update_buffers(
+            is_evaluating=not (module.training or context.grad_enabled)
+        )
+
+
+class _Replica:
+    """What a module does to stay like its copies on the other ranks."""
+
+    def __init__(self, module: Module, shares_buffers: bool) -> None:
+        self._module, self._shares_buffers = weakref.ref(module), shares_buffers
+        # For each buffer, its value and rank 0's, as of the last backward pass. With those at hand,
+        # one rank can evaluate without the others. None if training has gone on since.
+        self._received: list[tuple[Tensor, Value, Value]] | None = []
+
+    def buffers(self) -> list[Tensor]:
+        module = self._module()
+        return list(module.buffers()) if module is not None and self._shares_buffers else []
+
+    def update_buffers(self, is_evaluating: bool) -> None:
+        if context.capture is not None:
+            return
+        if is_evaluating and self._received is not None:
+            write_all([(b, new) for b, old, new in self._received if value_of(b) is old])
+        else:
+            write_all(_from_first_rank(self.buffers()))
+        self._received = [] if is_evaluating else None
+
+    def average_gradients(self) -> None:
+        if context.capture is not None:
+            raise RuntimeError(
+                "a Graph cannot train a DistributedDataParallel module. Make the module global "
+                "with sbp.broadcast instead, and split its inputs."
+            )
+        if context.grad_enabled:
+            raise RuntimeError("DistributedDataParallel cannot average under create_graph=True")
+        module = self._module()
+        trained = [p for p in module.parameters() if p.requires_grad] if module is not None else []
+        for parameter in trained:
+            if parameter.grad is None:
+                parameter.grad = wrap(Zeros(parameter._spec))
+        groups = list(_buckets(parameter.grad for parameter in trained))
+        # Everything is packed first, so that the whole pass is one program.
+        vectors = [_packed(group, job.WORLD_SIZE) for group in groups]
+        for grad in (grad for group in groups for grad in group):
+            grad._storage.store(Zeros(grad._spec))  # No program need output it.
+        self._received = [(b, value_of(b), new) for b, new in _from_first_rank(self.buffers())]
+        for group in groups:
+            vector = vectors.pop(0)
+            everyone = Spread.over(group[0]._place.kind, range(job.WORLD_SIZE))
+            total = Value(vector.spec, collectives.all_reduce(vector.computed(), everyone))
+            write_all(_unpacked(total, group))
+        context.queue.executor = "fused"  # Every rank must round alike.
+
+
+def _buckets(tensors: Iterable[Tensor]) -> Iterator[list[Tensor]]:
+    """The tensors, in groups of one dtype and device that are worth a collective each."""
+    filling: dict[Any, list[Tensor]] = {}
+    sizes: dict[Any, int] = {}
+    for tensor in tensors:
+        spec = tensor._spec
+        key = spec.dtype, spec.place
+        filling.setdefault(key, []).append(tensor)
+        sizes[key] = sizes.get(key, 0) + math.prod(spec.shape) * spec.dtype.itemsize
+        if sizes[key] >= _BUCKET_BYTES:
+            sizes[key] = 0
+            yield filling.pop(key)
+    yield from filling.values()
+
+
+def _packed(tensors: Sequence[Tensor], divisor: int = 1) -> Value:
+    return run(buckets.pack, *map(value_of, tensors), divisor=divisor)[0]
+
+
+def _unpacked(vector: Value, tensors: Sequence[Tensor]) -> Iterable[tuple[Tensor, Value]]:
+    return zip(tensors, run(buckets.unpack, vector, shapes=tuple(t._shape for t in tensors)))
+
+
+def _from_first_rank(tensors: Iterable[Tensor]) -> list[tuple[Tensor, Value]]:
+    """The writes that make the tensors what they are on rank 0."""
+    groups, routes = list(_buckets(tensors)), [(0, rank) for rank in range(job.WORLD_SIZE)]
+    writes: list[tuple[Tensor, Value]] = []
+    for group, vector in zip(groups, list(map(_packed, groups))):
+        received = collectives.send(vector.computed(), group[0]._place.kind, routes)
+        if job.RANK != 0 and received.size:
+            writes += _unpacked(Value(vector.spec, received), group)
+    return writes

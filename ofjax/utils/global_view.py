@@ -1,0 +1,103 @@
+"""Global tensors for code that was written for local ones."""
+
+import contextlib
+import copy
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from ofjax._tensor import Tensor
+from ofjax.core.context import context
+from ofjax.core.nesting import leaves
+from ofjax.core.placement import Placement, Sbp, SbpLike, placement_of, sbp_of, spread_of
+from ofjax.core.shipping import done_by, with_tensors, without_tensors
+from ofjax.engine import job
+from ofjax.functions.creation import zeros
+
+
+@contextlib.contextmanager
+def global_mode(
+    enabled: bool, placement: Placement | None = None, sbp: SbpLike | None = None
+) -> Iterator[None]:
+    """Inside this, new tensors are global, whatever their `device=`, and have a `.device`.
+
+    >>> from oneflow.utils.global_view import global_mode
+    >>> with global_mode(True, flow.placement("cpu", [0]), flow.sbp.broadcast):
+    ...     flow.arange(3, device="cpu").is_global
+    True
+    """
+    outer, context.global_mode = context.global_mode, spread_of(placement, sbp) if enabled else None
+    try:
+        yield
+    finally:
+        context.global_mode = outer
+
+
+class GlobalMode(NamedTuple):
+    """The arguments of the innermost `global_mode`."""
+
+    is_enabled: bool
+    placement: Placement | None = None
+    sbp: tuple[Sbp, ...] | None = None
+
+
+def current_global_mode() -> GlobalMode:
+    """Whether `global_mode` is on, and with which placement and sbp."""
+    place = context.global_mode
+    return (
+        GlobalMode(False) if place is None else GlobalMode(True, placement_of(place), sbp_of(place))
+    )
+
+
+def _mapped(function: Callable[[Any], Any], nest: Any) -> Any:
+    if isinstance(nest, dict):
+        result = copy.copy(nest)
+        result.update({key: _mapped(function, item) for key, item in nest.items()})
+        return result
+    if isinstance(nest, list | tuple):
+        items = [_mapped(function, item) for item in nest]
+        return type(nest)(*items) if hasattr(nest, "_fields") else type(nest)(items)
+    return function(nest)
+
+
+def to_global(
+    input: Any,
+    placement: Placement | None = None,
+    sbp: SbpLike | Callable[[Any, Tensor], SbpLike] | None = None,
+    warn_on_non_tensor_leaf: bool = True,
+    **options: Any,
+) -> Any:
+    """`Tensor.to_global` for each tensor in nested dicts, lists and tuples.
+
+    `sbp` may be a function of the whole input and one of its tensors. If the tensors are local, a
+    rank outside the placement may pass anything, such as None: it gets the first rank's nest.
+    """
+    is_global = any(isinstance(leaf, Tensor) and leaf.is_global for _, leaf in leaves(input))
+    if placement is not None and not is_global and placement.ranks.size < job.WORLD_SIZE:
+        frame, ranks = done_by(int(placement.ranks.flat[0]), lambda: _outline(input))
+        if job.RANK not in placement.ranks:
+            input = with_tensors(frame, [zeros((0,) * ndim) for ndim in ranks])
+
+    def convert(leaf: Any) -> Any:
+        if isinstance(leaf, Tensor):
+            is_rule = callable(sbp) and not isinstance(sbp, Sbp)
+            return leaf.to_global(placement, sbp(input, leaf) if is_rule else sbp, **options)  # type: ignore
+        if warn_on_non_tensor_leaf and leaf is not None:
+            warnings.warn(f"a {type(leaf).__name__} is no tensor, and stays as it is", stacklevel=2)
+        return leaf
+
+    return _mapped(convert, input)
+
+
+def _outline(nest: Any) -> tuple[bytes, list[int]]:
+    frame, tensors = without_tensors(nest)
+    return frame, [tensor.ndim for tensor in tensors]
+
+
+def to_local(input: Any, *, copy: bool = False) -> Any:
+    """`Tensor.to_local` for each global tensor in nested dicts, lists and tuples."""
+
+    def convert(leaf: Any) -> Any:
+        return leaf.to_local(copy=copy) if isinstance(leaf, Tensor) and leaf.is_global else leaf
+
+    return _mapped(convert, input)
