@@ -24,6 +24,7 @@ bench: $(VENV)/has-test
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/accumulation.py
 	$(BIN)/python benchmarks/loader.py
+	$(BIN)/python benchmarks/zero.py
 
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"

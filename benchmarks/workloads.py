@@ -119,7 +119,7 @@ def resnet50(flow: Any, rng: np.random.Generator, batch: int = 4) -> Workload:
 WORKLOADS = {"mlp": mlp, "transformer": transformer, "resnet50": resnet50}
 
 
-def make_step(flow: Any, name: str, as_graph: bool) -> Callable[[], float]:
+def make_step(flow: Any, name: str, as_graph: bool, is_ddp: bool = False) -> Callable[[], float]:
     """A function that trains for one step, and reads the loss and an updated parameter."""
     rng = np.random.default_rng(0)
     model, optimizer, inputs, labels = WORKLOADS[name](flow, rng)
@@ -128,6 +128,8 @@ def make_step(flow: Any, name: str, as_graph: bool) -> Callable[[], float]:
         scale = np.prod(shape[1:]) ** -0.5 if len(shape) > 1 else 0.1
         centre = len(shape) == 1 and key.endswith("weight")
         parameter.data.copy_(flow.tensor(centre + scale * rng.standard_normal(shape, "f4")))
+    if is_ddp:
+        model = flow.nn.parallel.DistributedDataParallel(model)
     x, y = flow.tensor(inputs), flow.tensor(labels)
     criterion, watched = flow.nn.CrossEntropyLoss(), list(model.parameters())[-1]
 
@@ -138,7 +140,7 @@ def make_step(flow: Any, name: str, as_graph: bool) -> Callable[[], float]:
         optimizer.zero_grad()
         return loss
 
-    train = _graph(flow, model, criterion, optimizer) if as_graph else eager
+    train = training_graph(flow, model, criterion, optimizer) if as_graph else eager
 
     def step() -> float:
         loss = train(x, y).item()
@@ -148,7 +150,7 @@ def make_step(flow: Any, name: str, as_graph: bool) -> Callable[[], float]:
     return step
 
 
-def _graph(flow: Any, model: Any, criterion: Any, optimizer: Any) -> Any:
+def training_graph(flow: Any, model: Any, criterion: Any, optimizer: Any) -> Any:
     class Train(flow.nn.Graph):
         def __init__(self):
             super().__init__()
