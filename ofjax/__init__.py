@@ -23,6 +23,7 @@ from ofjax import (
     linalg,
     nn,
     optim,
+    profiler,
     sbp,
     special,
     testing,

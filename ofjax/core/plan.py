@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 
 from ofjax.core import size
-from ofjax.core.call import Static, call_for, pull, substitute
+from ofjax.core.call import Static, call_for, pointwise_pullback, pull, pullback, substitute
 from ofjax.core.promotion import is_inexact, kind_of
 from ofjax.core.spreading import common_placement, global_kernel
 from ofjax.core.untraced import untraced
@@ -64,6 +64,8 @@ class Plan:
         kinds = tuple(spec and kind_of(spec) for spec in specs)
         half = dict(autocast).get(own.kind)
         self.call = call_for(op, static, kinds, half)
+        is_pullback = op in (pullback, pointwise_pullback)
+        name = f"{dict(static)['call'].op.name}_backward" if is_pullback else op.name
         try:
             if placement is not None:
                 as_local = tuple(s.at(own) if s and s.place else s for s in specs)
@@ -74,12 +76,12 @@ class Plan:
                 )
             elif op.family is Family.POINTWISE:
                 shape = size.broadcast(*[spec.shape for spec in inputs])
-                self.kernel = PointwiseKernel(op.name, self.call, inputs, own, shape)
+                self.kernel = PointwiseKernel(name, self.call, inputs, own, shape)
             elif not wanted and (kernel := untraced(op, static, self._forward, inputs, own)):
                 self.kernel = kernel
             else:
                 function = self._with_residuals if wanted else self._forward
-                self.kernel = TracedKernel(op.name, function, inputs, own, self._order_of)
+                self.kernel = TracedKernel(name, function, inputs, own, self._order_of)
         except (TypeError, ValueError) as error:
             raise RuntimeError(f"{op.name} cannot take the operands {inputs}: {error}") from None
         self.results = self.kernel.outputs[: self._result_count]
@@ -98,8 +100,8 @@ class Plan:
             results = self._forward(*substitute(arrays, self.wanted, primals))
             return [result for result in results if is_inexact(result.dtype)], results
 
-        _, pullback, results = jax.vjp(forward, *[arrays[i] for i in self.wanted], has_aux=True)
-        leaves, self._structure = jax.tree.flatten(pullback)
+        _, vjp, results = jax.vjp(forward, *[arrays[i] for i in self.wanted], has_aux=True)
+        leaves, self._structure = jax.tree.flatten(vjp)
         self._traced = [i for i, leaf in enumerate(leaves) if isinstance(leaf, jax.core.Tracer)]
         self._constants = substitute(leaves, self._traced, [None] * len(self._traced))
         # A residual that is an operand or a result is kept by reference, and not output again.

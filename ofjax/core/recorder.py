@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from ofjax.core.context import context
-from ofjax.engine import runtime
+from ofjax.engine import explanation, runtime
 from ofjax.engine.executors import MAX_OPS, Executor
 from ofjax.engine.global_kernel import ImmediateKernel
 from ofjax.engine.kernel import Kernel
@@ -44,15 +44,13 @@ def host_value(array: np.ndarray, place: Place = CPU) -> Value:
 
 def cut_if_due(is_forward: bool) -> None:
     """Before an op: cut a queue that is full, or that holds a whole forward and backward pass."""
-    if (
-        (is_forward and context.after_backward)
-        or len(context.queue.entries) >= MAX_OPS
-        or context.host_bytes > MAX_HOST_BYTES
-    ):
-        cut()
+    if is_forward and context.after_backward:
+        cut(cause="a forward op after backward()")
+    elif len(context.queue.entries) >= MAX_OPS or context.host_bytes > MAX_HOST_BYTES:
+        cut(cause="the cap on a queue")
 
 
-def cut(*, ends_step: bool = False) -> None:
+def cut(*, ends_step: bool = False, cause: str | None = None) -> None:
     """Run what this thread has queued. Inside a Graph's build, do nothing.
 
     A failed check raises here. After a whole step, though, every write is guarded already, so an
@@ -62,6 +60,8 @@ def cut(*, ends_step: bool = False) -> None:
         return
     context.after_backward, context.host_bytes = False, 0
     queue, later = context.queue, None
+    if explanation.current is not None and queue.entries:
+        explanation.current.cause = cause
     if ends_step and queue.place != CPU:
         queue.launch()
         later, queue.check = queue.check, None

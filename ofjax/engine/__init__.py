@@ -2,6 +2,7 @@
 
 from ofjax.engine import job, runtime
 from ofjax.engine.counters import Statistics, statistics
+from ofjax.engine.explanation import explain
 from ofjax.engine.queue import synchronize, use_executor
 
 job.join(start_xla=lambda: runtime.device_count("cpu"))

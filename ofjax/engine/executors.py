@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ofjax.engine import runtime
+from ofjax.engine import runtime, spans
 from ofjax.engine.counters import counters
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.lru import LruCache
@@ -174,6 +174,9 @@ def _suits_numpy(kernel: Kernel, calls: int, executor: Executor | None) -> bool:
 
 def _run_on_numpy(kernel: Kernel, arguments: list[Any]) -> list[Any]:
     counters.numpy_ops += 1
+    if spans.is_profiling:
+        with spans.span(kernel.label):
+            return kernel.run_on_numpy(*map(np.asarray, arguments))
     return kernel.run_on_numpy(*map(np.asarray, arguments))
 
 

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ofjax.engine import spans
 from ofjax.engine.counters import counters
 from ofjax.engine.numpy_evaluator import HostFunction, NumpyFunction
 from ofjax.engine.value import CPU, Location, Order, Shape, Spec, inverse, rearrange
@@ -38,6 +39,10 @@ class Kernel:
         self.place = place
         self.serial = next(_serials)
         self._function = function
+
+    @cached_property
+    def label(self) -> str:
+        return spans.op_label(self.name, self.inputs)
 
     @cached_property
     def staged(self) -> Any:
@@ -177,4 +182,5 @@ def jit_named(name: str, function: ArrayFunction) -> Any:
 
 def _trace(staged: Any, inputs: list[tuple[Shape, np.dtype]]) -> Any:
     counters.traces += 1
-    return staged.trace(*[jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in inputs]).jaxpr
+    with spans.span("engine:tracing"):
+        return staged.trace(*[jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in inputs]).jaxpr

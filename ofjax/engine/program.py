@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ofjax.engine import disk_cache, runtime
+from ofjax.engine import disk_cache, runtime, spans
 from ofjax.engine.counters import counters
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.value import CPU, Place, Spec
@@ -26,6 +27,9 @@ _COMPILER_OPTIONS: dict[str, Any] = {
     # Otherwise a rank that compiles something on its own waits for the others to help it.
     "xla_gpu_shard_autotuning": False,
 }
+
+# By name, for the profiler to find the ops in them.
+executables: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
 
 class MemoryUsage(NamedTuple):
@@ -70,7 +74,8 @@ def needed_for(outputs: Iterable[int], entries: Sequence[Entry]) -> list[Entry]:
 def replay(entries: Iterable[Entry], slots: dict[int, Any]) -> None:
     """Add the entries to the JAX program being traced, filling in their target slots."""
     for kernel, sources, targets in entries:
-        slots.update(zip(targets, kernel.staged(*[slots[source] for source in sources])))
+        with jax.named_scope(kernel.label):
+            slots.update(zip(targets, kernel.staged(*[slots[source] for source in sources])))
 
 
 class Program:
@@ -115,7 +120,11 @@ class Program:
             return [slots[slot] for slot in returned]
 
         last = entries[-1].kernel
-        description = [(entry.kernel.name, entry.kernel.inputs) for entry in entries]
+        description = (
+            [(entry.kernel.name, entry.kernel.inputs) for entry in entries],
+            returned,
+            donors,
+        )
         run.__name__ = f"{last.name}_{zlib.crc32(repr(description).encode()):08x}"
         self._place = last.place
         specs = [inputs[slot] for slot in arrays]
@@ -190,7 +199,9 @@ def compile_for(
 ) -> Any:
     """Compile for abstract arguments, with the given shardings for the results."""
     jitted = jax.jit(function, donate_argnums=tuple(donated), out_shardings=shardings)
-    lowered = jitted.lower(*arguments)
     counters.compiles += 1
-    with disk_cache.repairing(function.__name__):
-        return lowered.compile(_COMPILER_OPTIONS)
+    with spans.span("engine:compiling"):
+        lowered = jitted.lower(*arguments)
+        with disk_cache.repairing(function.__name__):
+            executable = executables[function.__name__] = lowered.compile(_COMPILER_OPTIONS)
+    return executable

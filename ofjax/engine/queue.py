@@ -13,12 +13,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from ofjax.engine import executors, runtime
+from ofjax.engine import executors, explanation, runtime
 from ofjax.engine.executors import Executor, Job
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.pending_check import PendingCheck
 from ofjax.engine.program import Entry, MemoryUsage
 from ofjax.engine.signals import HeldSignals
+from ofjax.engine.user_line import users_line
 from ofjax.engine.value import CPU, Location, Number, Value, compact
 
 # Any thread may flush any queue, so recording and flushing both hold this.
@@ -49,6 +50,7 @@ class Queue:
         self.memory: MemoryUsage | None = None
         self._results: list[weakref.ref[Value]] = []
         self._signature: list[int] = []
+        self._lines: list[str] = []
         self._replaced: dict[int, int] = {}
         self._job: Job | None = None
         self._owner = threading.current_thread()
@@ -79,6 +81,8 @@ class Queue:
         targets = range(len(slots) - len(results), len(slots))
         self._results += map(weakref.ref, results)
         self.entries.append(Entry(kernel, sources, targets))
+        if explanation.current is not None:
+            self._lines.append(users_line())
         self._signature += (kernel.serial, targets.start, *sources)
         if self.check is not None and not self.check.suspect.isdisjoint(sources):
             self.check.suspect.update(targets)
@@ -135,7 +139,11 @@ class Queue:
                 return
             with HeldSignals():
                 job = self._job = self._job or self._seal()
-                executors.run(job, _forced_executor or self.executor)
+                if explanation.current is None:
+                    executors.run(job, _forced_executor or self.executor)
+                else:
+                    with explanation.current.running(job, self._lines):
+                        executors.run(job, _forced_executor or self.executor)
                 self.memory = job.memory
                 if job.memory is not None:
                     self._move_inputs_to_xla()
