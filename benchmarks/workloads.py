@@ -4,6 +4,7 @@ Each function takes the framework's module, as `flow`, and a NumPy generator for
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,13 +117,92 @@ def resnet50(flow: Any, rng: np.random.Generator, batch: int = 4) -> Workload:
     return Workload(model, optimizer, images, rng.integers(0, 1000, batch))
 
 
-WORKLOADS = {"mlp": mlp, "transformer": transformer, "resnet50": resnet50}
+def _classifier(
+    flow: Any, rng: np.random.Generator, layers: list, width: int, side: int
+) -> Workload:
+    nn = flow.nn
+    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, 100))
+    optimizer = flow.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+    images = rng.standard_normal((8, 3, side, side), "f4")
+    return Workload(model, optimizer, images, rng.integers(0, 100, 8))
 
 
-def make_step(flow: Any, name: str, as_graph: bool, is_ddp: bool = False) -> Callable[[], float]:
+def _unit(nn: Any, inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> list:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
+    return [convolution, nn.BatchNorm2d(outputs), nn.ReLU6()]
+
+
+def depthwise(flow: Any, rng: np.random.Generator) -> Workload:
+    """Eight inverted bottlenecks with 3x3 and 5x5 depthwise filters, on 8 images of 128x128."""
+    nn, width = flow.nn, 16
+    layers = _unit(nn, 3, width, 3, 2)
+    plan = zip(
+        (24, 24, 40, 40, 80, 80, 112, 112), (3, 3, 5, 5, 3, 3, 5, 5), (2, 1, 2, 1, 2, 1, 1, 1)
+    )
+    for outputs, size, stride in plan:
+        wide = 6 * width
+        layers += _unit(nn, width, wide, 1) + _unit(nn, wide, wide, size, stride, groups=wide)
+        layers, width = layers + _unit(nn, wide, outputs, 1)[:2], outputs
+    return _classifier(flow, rng, layers, width, 128)
+
+
+def grouped(flow: Any, rng: np.random.Generator) -> Workload:
+    """Six bottlenecks with 3x3 filters in 32 groups, on 8 images of 112x112."""
+    nn, width = flow.nn, 64
+    layers = [*_unit(nn, 3, width, 3, 2), nn.MaxPool2d(2)]
+    for wide, stride in ((128, 1), (128, 1), (256, 2), (256, 1), (512, 2), (512, 1)):
+        layers += _unit(nn, width, wide, 1) + _unit(nn, wide, wide, 3, stride, groups=32)
+        layers, width = layers + _unit(nn, wide, 2 * wide, 1), 2 * wide
+    return _classifier(flow, rng, layers, width, 112)
+
+
+def transposed(flow: Any, rng: np.random.Generator) -> Workload:
+    """Four 4x4 transposed convolutions, from 256x4x4 to 8 classes of 64x64, batch 16."""
+    nn, layers = flow.nn, []
+    for inputs, outputs in ((256, 128), (128, 64), (64, 32)):
+        layers += nn.ConvTranspose2d(inputs, outputs, 4, 2, 1), nn.BatchNorm2d(outputs), nn.ReLU()
+    model = nn.Sequential(*layers, nn.ConvTranspose2d(32, 8, 4, 2, 1))
+    optimizer = flow.optim.Adam(model.parameters(), lr=2e-4)
+    codes = rng.standard_normal((16, 256, 4, 4), "f4")
+    return Workload(model, optimizer, codes, rng.integers(0, 8, (16, 64, 64)))
+
+
+def recurrent(flow: Any, rng: np.random.Generator, kind: str) -> Workload:
+    """Two layers of width 256 over 64 tokens, batch 32, Adam."""
+    nn = flow.nn
+
+    class Tagger(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embedding, self.head = nn.Embedding(256, 256), nn.Linear(256, 256)
+            self.layers = getattr(nn, kind)(256, 256, 2, batch_first=True)
+
+        def forward(self, ids):
+            return self.head(self.layers(self.embedding(ids))[0]).flatten(0, 1)
+
+    model = Tagger()
+    ids, labels = rng.integers(0, 256, (2, 32, 64))
+    return Workload(model, flow.optim.Adam(model.parameters(), lr=1e-3), ids, labels.ravel())
+
+
+WORKLOADS = {
+    "mlp": mlp,
+    "transformer": transformer,
+    "resnet50": resnet50,
+    "depthwise": depthwise,
+    "grouped": grouped,
+    "transposed": transposed,
+    "lstm": partial(recurrent, kind="LSTM"),
+    "gru": partial(recurrent, kind="GRU"),
+}
+
+
+def make_step(
+    flow: Any, name: str, as_graph: bool, is_ddp: bool = False, **sizes: int
+) -> Callable[[], float]:
     """A function that trains for one step, and reads the loss and an updated parameter."""
     rng = np.random.default_rng(0)
-    model, optimizer, inputs, labels = WORKLOADS[name](flow, rng)
+    model, optimizer, inputs, labels = WORKLOADS[name](flow, rng, **sizes)
     for key, parameter in model.named_parameters():
         shape = tuple(parameter.shape)
         scale = np.prod(shape[1:]) ** -0.5 if len(shape) > 1 else 0.1

@@ -149,6 +149,4 @@ class Body:
 
 def _ways(spec: Spec) -> int:
     """Among how many ranks the first dimension is split, or 0 if there is none."""
-    if not spec.shape:
-        return 0
-    return spec.place.ways(0) if isinstance(spec.place, Spread) else 1
+    return spec.place.ways(0) if spec.shape and spec.place else 0

@@ -20,8 +20,7 @@ from ofjax.core.storage import Storage
 from ofjax.core.tensor_base import TensorBase, alias, wrap
 from ofjax.engine import collectives, job
 from ofjax.engine.recording import Recording
-from ofjax.engine.spread import Spread
-from ofjax.engine.value import SCALAR_SPECS, Scalar, Spec, Value, Zeros
+from ofjax.engine.value import SCALAR_SPECS, Location, Scalar, Spec, Value, Zeros
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
@@ -88,7 +87,7 @@ class Capture:
         self.written: dict[Storage, Value] = {}
         self.feeds: list[Feed] = []
         self.fed: list[Value] = []
-        self.brought: dict[tuple[Value, Spread], Value] = {}
+        self.brought: dict[tuple[Value, Location], Value] = {}
         self._shadowed: dict[tuple[int, str], tuple[Tensor, Any]] = {}
         self._moved: list[tuple[Tensor, Tensor]] = []
 

@@ -60,6 +60,7 @@ class Captured:
         self._feeds = capture.feeds * repeats
         self._complaints = recording.check.complaints if recording.check else []
         self._place = recording.place
+        self.is_global = bool(recording.placements)
         self._output_count = len(outputs)
         self._totals = [value.spec.logical() for value in outputs[len(outputs) - summed() :]]
         self._no_fault: list[Value] = []

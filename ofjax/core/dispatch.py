@@ -15,6 +15,7 @@ from ofjax.core.tape import Edge, OpNode
 from ofjax.core.tensor_base import TensorBase, edge_of, wrap
 from ofjax.core.view import View
 from ofjax.engine import job
+from ofjax.engine.global_kernel import Shadowed
 from ofjax.engine.spread import Spread
 from ofjax.engine.value import CPU, SCALAR_SPECS, Location, Number, Spec, Value, compact
 from ofjax_ops import views
@@ -154,7 +155,7 @@ def read(tensor: TensorBase, for_every_rank: bool = False) -> np.ndarray:
         value.computed()  # Inside a Graph, this says why it cannot be read.
         if for_every_rank or not place.is_whole:
             value = moved(value, everywhere(place))  # type: ignore[arg-type]
-        elif not place.is_here:
+        elif not (place.is_here or isinstance(value, Shadowed)):
             raise RuntimeError(
                 f"rank {job.RANK} cannot read a tensor that is broadcast on {place}. Read it on "
                 "those ranks, or first call to_global(flow.placement.all(...)) on every rank."

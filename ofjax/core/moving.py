@@ -73,18 +73,14 @@ def value_at(array: np.ndarray, place: Location | None) -> Value:
 
 
 def brought(value: Value, place: Location | None) -> Value:
-    """A small value, such as a flag or a scale, where an op on a tensor at `place` can take it."""
+    """A small broadcast, such as a flag or a scale, where an op at `place` can take it."""
     source = value.spec.place
-    if (
-        not isinstance(place, Spread)
-        or not isinstance(source, Spread)
-        or source.whole == place.whole
-    ):
+    if not isinstance(source, Spread) or place is None or source.whole == place.whole:
         return value
     known = {} if context.capture is None else context.capture.brought
-    if (value, place.whole) not in known:
-        known[value, place.whole] = moved(value, place.whole)
-    return known[value, place.whole]
+    if (value, whole := place.whole) not in known:
+        known[value, whole] = moved(value, whole) if isinstance(whole, Spread) else piece_of(value)
+    return known[value, whole]
 
 
 def everywhere(place: Location) -> Location:

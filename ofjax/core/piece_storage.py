@@ -14,24 +14,26 @@ from ofjax.engine.value import Value
 class PieceStorage(Storage):
     """This rank's piece of a global storage. A write to either shows in the other."""
 
-    __slots__ = ("_piece", "_source", "_whole")
+    __slots__ = ("_pieces", "_whole")
 
     def __init__(self, whole: Storage) -> None:
         self._whole, self.departures = whole, 0
-        self._take_piece()
+        self._pieces: weakref.WeakKeyDictionary[Value, Value] = weakref.WeakKeyDictionary()
 
-    def _take_piece(self) -> None:
-        self._source, self._piece = weakref.ref(self._whole.value), piece_of(self._whole.value)
+    def _piece_of(self, whole: Value) -> Value:
+        if whole not in self._pieces:
+            self._pieces[whole] = piece_of(whole)
+        return self._pieces[whole]
 
     @property
-    def value(self) -> Value:
-        if self._source() is not self._whole.value:
-            self._take_piece()
-        return self._piece
+    def value(self) -> Value:  # type: ignore[override]
+        return self._piece_of(self._whole.value)
 
-    @value.setter
-    def value(self, piece: Value) -> None:
-        self._whole.value = from_pieces(piece, self._whole.value.spec)
+    def load(self) -> Value:
+        return self._piece_of(self._whole.load())
+
+    def store(self, value: Value) -> None:
+        self._whole.store(from_pieces(value, self._whole.value.spec))
 
     def share(self) -> np.ndarray:
         """A copy: NumPy cannot be the truth about a part of a global tensor."""

@@ -10,13 +10,14 @@ from functools import cached_property
 from typing import Any
 
 import jax
+import numpy as np
 
 from ofjax.engine import collectives, executors, sharding
 from ofjax.engine.kernel import ArrayFunction, Kernel, jit_named
 from ofjax.engine.lru import LruCache
 from ofjax.engine.program import Entry, MemoryUsage, Program, compile_for
 from ofjax.engine.spread import Spread
-from ofjax.engine.value import Number, Spec, Value
+from ofjax.engine.value import Number, Spec, Value, rearrange
 
 _programs: LruCache[int, Program] = LruCache(1024)
 
@@ -42,6 +43,19 @@ class GlobalProgram(Program):
         executable = compile_for(on_padded, arguments, shardings, donated)
         launch = collectives.launcher(executable, sharding.mesh_of(outputs[0].spread.whole))
         return executable, lambda *data: launch(*map(sharding.assembled, data, inputs))
+
+
+class Shadowed(Value):
+    """A broadcast on a rank outside its placement, which has a copy of the elements to read."""
+
+    __slots__ = ("shadow",)
+
+    def __init__(self, spec: Spec, shadow: Any) -> None:
+        super().__init__(spec)
+        self.shadow = shadow
+
+    def to_numpy(self) -> np.ndarray:
+        return rearrange(np.asarray(self.shadow), self.spec.order, None)
 
 
 class ImmediateKernel(Kernel):
@@ -94,6 +108,13 @@ class GlobalKernel(ImmediateKernel):
         twin = GlobalKernel(self.name, self._function, self.inputs, self.outputs, self.place)
         twin.staged = jit_named(self.name, self._function)
         return twin
+
+    def run(self, operands: Sequence[Value | Number]) -> list[Value]:
+        kinds = {type(operand) for operand in operands if isinstance(operand, Value)}
+        if kinds != {Shadowed} or self._on_one_rank is None:
+            return super().run(operands)
+        shadows = [getattr(operand, "shadow", operand) for operand in operands]
+        return list(map(Shadowed, self.outputs, executors.run_alone(self._on_one_rank, shadows)))
 
     def launch(self, arguments: list[Any]) -> Sequence[Any]:
         if not self.place.is_here:

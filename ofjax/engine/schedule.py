@@ -2,7 +2,7 @@
 
 Each entry gets a level. On an even level, the entries of one placement are one program, and the
 placements work side by side. On an odd level, routines carry results across. Every rank goes
-through the same steps in the same order and skips those that it has no part in, so none can wait
+through the same segments in the same order and skips those that it has no part in, so none can wait
 for another in a circle.
 """
 
@@ -20,13 +20,13 @@ from ofjax.engine.spread import Spread
 Slots = dict[int, Any]
 
 
-class Step:
+class Segment:
     """A program, or one routine.
 
     Attributes:
-        reads: The slots that it needs from other steps, or from outside.
+        reads: The slots that it needs from other segments, or from outside.
         writes: The slots that it fills for them.
-        frees: The slots that no later step needs.
+        frees: The slots that no later segment needs.
     """
 
     def __init__(self, level: int, entries: list[Entry]) -> None:
@@ -69,23 +69,26 @@ class Schedule:
     def __init__(
         self, entries: Sequence[Entry], outputs: Iterable[int], replaced: Mapping[int, int]
     ) -> None:
-        self.steps = _in_levels(entries)
+        self.segments = _in_levels(entries)
         needed = set(outputs)
-        for step in reversed(self.steps):
-            step.writes, step.frees = sorted(step.made & needed), sorted(step.reads - needed)
-            needed |= step.reads
-        for step in self.steps:
-            step.compile(replaced)
+        for segment in reversed(self.segments):
+            segment.writes, segment.frees = (
+                sorted(segment.made & needed),
+                sorted(segment.reads - needed),
+            )
+            needed |= segment.reads
+        for segment in self.segments:
+            segment.compile(replaced)
 
     @property
     def memory(self) -> MemoryUsage | None:
         """What the largest of this rank's programs needs."""
-        usages = [step.memory for step in self.steps if step.memory is not None]
+        usages = [segment.memory for segment in self.segments if segment.memory is not None]
         return max(usages, key=lambda usage: usage.total, default=None)
 
     def run(self, slots: Slots) -> None:
-        for step in self.steps:
-            step.run(slots)
+        for segment in self.segments:
+            segment.run(slots)
 
     def run_overlapped(self, rounds: Sequence[Slots], carried: Mapping[int, int]) -> None:
         """Run once on each set of slots, each round one transfer behind the round before it.
@@ -95,32 +98,32 @@ class Schedule:
         round reads to the input that it becomes there.
         """
         origins = {old: new for new, old in carried.items()}
-        for number, step in self.overlapped(len(rounds), carried):
+        for number, segment in self.overlapped(len(rounds), carried):
             slots = rounds[number]
             if number:
-                for old in step.reads & origins.keys():
+                for old in segment.reads & origins.keys():
                     slots[old] = rounds[number - 1][origins[old]]
-            step.run(slots)
+            segment.run(slots)
 
-    def overlapped(self, count: int, carried: Mapping[int, int]) -> list[tuple[int, Step]]:
-        """The order in which `run_overlapped` takes each round's steps."""
+    def overlapped(self, count: int, carried: Mapping[int, int]) -> list[tuple[int, Segment]]:
+        """The order in which `run_overlapped` takes each round's segments."""
         waits = [
             (writer, reader)
-            for writer, reader in itertools.product(self.steps, repeat=2)
+            for writer, reader in itertools.product(self.segments, repeat=2)
             if any(carried.get(slot) in reader.reads for slot in writer.writes)
         ]
 
-        def time(step: Step, start: int) -> tuple[int, ...]:
-            return start + step.level // 2, step.level % 2, start
+        def time(segment: Segment, start: int) -> tuple[int, ...]:
+            return start + segment.level // 2, segment.level % 2, start
 
         # A round starts later if it needs state that the one before it writes late.
         gaps = itertools.count(1)
         gap = next(g for g in gaps if all(time(w, 0) < time(r, g) for w, r in waits))
-        turns = itertools.product(range(count), self.steps)
+        turns = itertools.product(range(count), self.segments)
         return sorted(turns, key=lambda turn: time(turn[1], turn[0] * gap))
 
 
-def _in_levels(entries: Sequence[Entry]) -> list[Step]:
+def _in_levels(entries: Sequence[Entry]) -> list[Segment]:
     level_of: dict[int, int] = defaultdict(int)
     # A placement never goes back a level, so that it keeps the order of the recording.
     reached: dict[Any, int] = defaultdict(int)
@@ -135,5 +138,5 @@ def _in_levels(entries: Sequence[Entry]) -> list[Step]:
             level = reached[kernel.place] = max(level + level % 2, reached[kernel.place])
             groups[level, kernel.place].append(entry)
         level_of.update(dict.fromkeys(entry.targets, level))
-    steps = [Step(level, group) for (level, _), group in groups.items()]
-    return sorted(steps, key=lambda step: step.level)
+    segments = [Segment(level, group) for (level, _), group in groups.items()]
+    return sorted(segments, key=lambda segment: segment.level)

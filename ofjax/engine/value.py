@@ -32,6 +32,9 @@ class Place(NamedTuple):
         """As `Spread.whole`: a local array is never in parts."""
         return self
 
+    def ways(self, dim: int) -> int:
+        return 1
+
     def __str__(self) -> str:
         return f"{self.kind}:{self.number}"
 

@@ -76,7 +76,8 @@ def tensor(
 
     An array or a tensor keeps its dtype. Other floats get the default dtype, and ints int64. With
     a `placement` and an `sbp` the result is global: each of its ranks must give the same data, or
-    else, as for `to_global`, a local tensor that is its piece.
+    else, as for `to_global`, a local tensor that is its piece. Without them, a global tensor
+    gives its local piece.
 
     >>> flow.tensor([[1, 2], [3, 4]])
     tensor([[1, 2],
@@ -86,7 +87,10 @@ def tensor(
     if is_spread and not isinstance(device, Location | None):
         raise TypeError(f"a tensor cannot have both the device {device} and a placement")
     if isinstance(data, TensorBase):
-        copy = to(wrap(value_of(data)), device=None if is_spread else device, dtype=dtype)
+        copy = wrap(value_of(data))
+        if copy.is_global and not (is_spread or isinstance(device, Spread)):
+            copy = copy.to_local(copy=True)
+        copy = to(copy, device=None if is_spread else device, dtype=dtype)
         return requires_grad_(to_global(copy, placement, sbp) if is_spread else copy, requires_grad)
     array = data if isinstance(data, np.ndarray) else np.asarray(_without_tensors(data))
     if array.dtype.kind in "OSU":

@@ -111,7 +111,8 @@ def global_to_global(
 ) -> Tensor:
     """The same elements on another placement, with another sbp, or both.
 
-    The gradient that comes back is given `grad_sbp`, if there is one.
+    The gradient that comes back is given `grad_sbp`, if there is one. `check_meta` and
+    `sync_data` have no effect here: the ranks of a global tensor agree already.
     """
     source = _spread(input, "global_to_global")
     place = checked_splits(spread_of(placement, sbp, source), input._shape)
@@ -155,7 +156,8 @@ def local_to_global(
     """The global tensor of which each rank gives its piece. Every rank of the job must call this.
 
     A split joins the pieces, a partial sum adds them, and a broadcast takes the first rank's,
-    unless `sync_data=False` promises that they are equal. The result has its own memory.
+    unless `sync_data=False` promises that they are equal. The result has its own memory, and the
+    pieces' shapes are checked whatever `check_meta` says.
     """
     if is_global(input):
         raise RuntimeError("local_to_global needs a local tensor; use to_global for a global one")
@@ -209,7 +211,7 @@ def to_local(input: Tensor, *, copy: bool = False) -> Tensor:
     Unless `copy` is set, or the tensor is a view, a write to either shows in the other.
     """
     place = _spread(input, "to_local()")
-    if copy or input._view is not None or context.capture is not None:
+    if copy or input._view is not None:
         result = wrap(piece_of(value_of(input)))
     else:
         result = alias(PieceStorage(input._storage))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ofjax.core import dtype as dtypes
+from ofjax.core.dispatch import read
 from ofjax.core.grad_mode import no_grad
 from ofjax.functions.creation import eye
 from ofjax.functions.random import rand, randn
@@ -63,7 +64,7 @@ def eye_(tensor: Tensor) -> Tensor:
     """Fill a matrix with the identity."""
     if tensor.ndim != 2:
         raise ValueError(f"eye_ needs a matrix, but the shape is {tuple(tensor.shape)}")
-    return tensor.copy_(eye(*tensor.shape))
+    return tensor.copy_(eye(*tensor.shape, device=tensor._place))
 
 
 @no_grad()
@@ -144,6 +145,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
     """
     columns, _ = _calculate_fan_in_and_fan_out(tensor)
     rows = len(tensor)
-    q, r = np.linalg.qr(randn(max(rows, columns), min(rows, columns)).double().numpy())
+    noise = randn(max(rows, columns), min(rows, columns), device=tensor._place.whole)
+    q, r = np.linalg.qr(read(noise.double(), for_every_rank=True))
     q *= gain * np.sign(np.diag(r))  # QR alone favours some signs.
     return tensor.copy_((q.T if rows < columns else q).reshape(tensor.shape))

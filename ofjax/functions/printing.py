@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ofjax.core.context import context
-from ofjax.core.dispatch import read
+from ofjax.core.dispatch import read, value_of
 from ofjax.core.nesting import leaves
 from ofjax.core.tensor_base import TensorBase
+from ofjax.engine.global_kernel import Shadowed
 from ofjax.engine.spread import Spread
 from ofjax.engine.value import CPU
 
@@ -131,7 +132,9 @@ def represent(tensor: Tensor) -> str:
     """The tensor's elements, followed by its dtype and its place on the tape."""
     place, is_empty = tensor._place, 0 in tensor._shape
     is_elsewhere = isinstance(place, Spread) and place.is_whole and not place.is_here
-    is_hidden = is_elsewhere or context.capture is not None
+    is_hidden = context.capture is not None or (
+        is_elsewhere and not isinstance(value_of(tensor), Shadowed)
+    )
     text = _PREFIX + ("..." if is_hidden else "[]" if is_empty else _body(read(tensor)))
     suffixes = _whereabouts(tensor)
     if is_hidden or (is_empty and tensor.ndim > 1):

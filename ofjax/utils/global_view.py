@@ -74,9 +74,9 @@ def to_global(
     """
     is_global = any(isinstance(leaf, Tensor) and leaf.is_global for _, leaf in leaves(input))
     if placement is not None and not is_global and placement.ranks.size < job.WORLD_SIZE:
-        frame, ranks = done_by(int(placement.ranks.flat[0]), lambda: _outline(input))
+        frame, ndims = done_by(int(placement.ranks.flat[0]), lambda: _outline(input))
         if job.RANK not in placement.ranks:
-            input = with_tensors(frame, [zeros((0,) * ndim) for ndim in ranks])
+            input = with_tensors(frame, [zeros((0,) * ndim) for ndim in ndims])
 
     def convert(leaf: Any) -> Any:
         if isinstance(leaf, Tensor):

@@ -151,18 +151,66 @@ def test_a_bad_label_raises_on_every_rank_and_updates_nothing(kind):
 
 
 def test_micro_batches_overlap_in_a_pipeline(monkeypatch):
-    launches, run = [], flow.engine.schedule.Step.run
+    launches, run = [], flow.engine.schedule.Segment.run
 
-    def note(step, slots):
-        kernel = step.entries[-1].kernel
+    def note(segment, slots):
+        kernel = segment.entries[-1].kernel
         launches.append("|" if kernel.name == "to_placement" else str(kernel.place.ranks[0]))
-        run(step, slots)
+        run(segment, slots)
 
-    monkeypatch.setattr(flow.engine.schedule.Step, "run", note)
+    monkeypatch.setattr(flow.engine.schedule.Segment, "run", note)
     model, places = parallel("pipeline")
     Train(model, pieces=4)(*[spread(x, *place) for x, place in zip(data(0), places)])
     # Between two transfers: the backward pass of stage 0, all of stage 1, and a forward pass.
     assert "".join(launches).count("|010|") == 2
+
+
+def test_every_rank_can_read_the_loss_of_a_pipeline():
+    model, places = parallel("pipeline")
+    losses, _ = Train(model, pieces=2)(*[spread(x, *place) for x, place in zip(data(0), places)])
+    assert (losses.placement, losses.to_local().numel()) == (SECOND, 2 * RANK)
+    assert losses.tolist() == whole(losses).tolist()
+    assert_close(losses.mean().item(), whole(losses).mean())
+
+
+def training(build, pieces=1):
+    graph = nn.Graph()
+    graph.layer = nn.Linear(1, 2).to_global(ALL, B)
+    graph.build = lambda x: build(graph.layer, x)
+    graph.add_optimizer(flow.optim.SGD(graph.layer.parameters(), 1.0))
+    graph.config.set_gradient_accumulation_steps(pieces)
+    return graph
+
+
+def test_outputs_are_joined_as_in_oneflow():
+    def build(layer, x):
+        layer(x).sum().backward()
+        return x.sum(), x * 1, x.to_global(sbp=B)
+
+    outputs = training(build, pieces=2)(spread(flow.arange(8.0).view(8, 1), S0))
+    expected = [[10, 18], [0, 1, 2, 3, 4, 5, 6, 7], [0, 1, 4, 5, 2, 3, 6, 7]]
+    assert [output.flatten().tolist() for output in outputs] == expected
+
+
+def test_a_local_loss_is_scaled_and_a_write_to_a_piece_lasts():
+    count = flow.zeros(2, placement=ALL, sbp=S0)
+
+    def build(layer, x):
+        count.to_local().add_(RANK + 1)
+        layer(x).to_local().sum().backward()
+
+    graph = training(build)
+    graph.set_grad_scaler(flow.amp.StaticGradScaler(8))
+    before = graph.layer.bias.clone()
+    for _ in range(2):
+        graph(flow.ones(4, 1, placement=ALL, sbp=S0))
+    assert count.tolist() == [2, 4]
+    assert_close(graph.layer.bias, before - 8)
+
+
+def test_all_ranks_record_anew_when_one_has_a_shorter_batch():
+    graph = nn.Graph.trace(lambda x: x.to_global(ALL, S0).mean() + x.to_global(ALL, S0).shape[0])
+    assert [graph(flow.ones(rows)).item() for rows in (2, 2 - RANK, 2)] == [5, 4, 5]
 
 
 def test_local_tensors_may_enter_and_leave_a_graph():

@@ -84,6 +84,16 @@ def test_ddp_with_unused_parameters_and_accumulation():
     assert [head.weight.grad.item() for head in heads] == [1, 11]
 
 
+def test_ddp_averages_new_parameters_and_gradients_that_are_views():
+    model = nn.parallel.DistributedDataParallel(
+        nn.Sequential(nn.Linear(1, 1).requires_grad_(False))
+    )
+    model[0], flat = nn.Linear(1, 1), flow.zeros(3)
+    model[0].weight.grad = flat[1:2].view(1, 1)
+    model(own(1)).sum().backward()
+    assert flat.tolist() == [0, 6, 0]
+
+
 def test_ddp_shares_buffers_and_lets_one_rank_evaluate():
     norm = nn.parallel.DistributedDataParallel(nn.BatchNorm1d(1, momentum=0.5))
     for _ in range(2):

@@ -161,6 +161,27 @@ def test_draws_follow_the_first_ranks_seed(sbp):
     assert_close(F.dropout(flow.randn(3, 5, placement=ALL, sbp=sbp)), expected)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "eye_",
+        "dirac_",
+        "orthogonal_",
+        "trunc_normal_",
+        "kaiming_uniform_",
+        "xavier_normal_",
+        "ones_",
+    ],
+)
+def test_initializers(name):
+    results = []
+    for options in ({}, {"placement": ALL, "sbp": S0}):
+        flow.manual_seed(RANK if options else 0)
+        results.append(getattr(nn.init, name)(nn.Parameter(flow.empty(4, 3, **options))))
+    assert flow.tensor(results[1]).shape[0] == 2
+    assert_close(*results)
+
+
 def test_one_rank_may_work_alone_on_broadcasts(tmp_path):
     x, row = spread(normal(4, 2), B), spread(normal(4, 2), S0)[3]
     loss = x.to_global(SECOND).sum()

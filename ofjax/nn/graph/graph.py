@@ -15,7 +15,7 @@ from ofjax.core.context import context
 from ofjax.core.nesting import Skeleton, flatten
 from ofjax.core.recorder import separate_step
 from ofjax.core.size import integers
-from ofjax.engine import job
+from ofjax.engine import collectives, job
 from ofjax.engine.lru import LruCache
 from ofjax.engine.program import MemoryUsage
 from ofjax.functions.printing import summaries
@@ -230,13 +230,25 @@ class Graph:
         inputs: list[Tensor] = []
         arguments = flatten((args, kwargs), inputs)
         signature = (arguments, context.autocast, *[tensor._spec for tensor in inputs])
-        step = self._steps.get(signature)
+        step = self._steps.get(key := (signature, self._shapes_elsewhere(inputs)))
         if step is None or step.captured.is_stale():
+            is_first = self._last is None
             step = self._record(arguments, inputs)
-            self._steps.put(signature, step)
+            self._steps.put((signature, self._shapes_elsewhere(inputs)) if is_first else key, step)
             if complaint := self._watch.note(self.build, args, kwargs):
                 warnings.warn(f"{self.name} {complaint}", RuntimeWarning, stacklevel=3)
         return step, inputs
+
+    def _shapes_elsewhere(self, inputs: list[Tensor]) -> tuple:
+        """If `build` makes local inputs global, all ranks must record it anew when one must."""
+        if self._last is None or not self._last.captured.is_global:
+            return ()
+        local = [tensor._shape for tensor in inputs if tensor.is_local]
+        return (
+            tuple(map(tuple, collectives.exchange([hash(tuple(local))], range(job.WORLD_SIZE))))
+            if local
+            else ()
+        )
 
     def _record(self, arguments: Skeleton, inputs: list[Tensor]) -> Step:
         self._modules()

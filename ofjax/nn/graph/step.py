@@ -16,6 +16,7 @@ from ofjax.functions.gradients import clear_grads
 from ofjax.functions.printing import summaries
 from ofjax.nn.graph.graph_config import GraphConfig
 from ofjax.nn.graph.micro_batches import MicroBatches
+from ofjax.nn.graph.shadows import Shadows
 from ofjax.nn.graph.training import Training
 
 
@@ -55,7 +56,8 @@ class Step:
         for parameter, grad in zip(self._trained, grads):
             parameter._grad = grad  # Under ZeRO, its sbp is not the parameter's.
         self.training.record_update()
-        return results
+        self._shadows = Shadows()
+        return self._shadows.recorded(results)
 
     def _record_loop(
         self, build: Callable[..., Any], batch: Sequence[Tensor]
@@ -128,7 +130,7 @@ class Step:
         for position in self._written:
             if sum(tensor._storage is inputs[position]._storage for tensor in inputs) > 1:
                 raise RuntimeError("build writes to an input that shares memory with another one")
-        results = iter(self.captured(*inputs))
+        results = iter(self._shadows.attached(self.captured(*inputs)))
         for position in self._written:
             write(inputs[position], value_of(next(results)))
         return unflatten(self._outputs, results)

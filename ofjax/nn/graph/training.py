@@ -9,7 +9,7 @@ from ofjax.core.dispatch import read, run, value_of
 from ofjax.core.moving import brought
 from ofjax.core.mutation import write_all
 from ofjax.engine.value import CPU
-from ofjax.functions.creation import tensor
+from ofjax.functions.creation import as_tensor, tensor
 from ofjax.nn.graph.trainer import Trainer
 from ofjax.nn.graph.zero import Zero
 from ofjax.nn.modules.module import as_source_for
@@ -59,9 +59,10 @@ class Training:
         """Before a recording: state must exist by then to outlive a call, and be split by then."""
         for parameter in self.parameters:
             self.zero.shard_parameter(parameter)
-        self._optimizer_state()
+        self._allocated_state()
 
-    def _optimizer_state(self) -> dict[str, Tensor]:
+    def _allocated_state(self) -> dict[str, Tensor]:
+        """The optimizers' state by name, made and split if it is not yet."""
         state: dict[str, Tensor] = {}
         for number, trainer in enumerate(self._trainers):
             for parameter, name, item in trainer.state():
@@ -110,7 +111,7 @@ class Training:
     def state_dict(self, graph_name: str) -> dict[str, Tensor]:
         self.catch_up()
         step = {_STEP: tensor([self._steps], device=CPU)} if self._trainers else {}
-        return self._optimizer_state() | step | self._counters(graph_name)
+        return self._allocated_state() | step | self._counters(graph_name)
 
     def checked(self, saved: Mapping[str, Any], graph_name: str, strict: bool) -> dict[str, Tensor]:
         """A copy of the entries of a saved state that are this one's, under the names here."""
@@ -120,7 +121,11 @@ class Training:
             k: f"{_SCALER}-{graph_name}-{k.rpartition('-')[2]}" if k.startswith(_SCALER) else k
             for k in saved
         }
-        found = {keys[key]: tensor(item) for key, item in saved.items() if keys[key] in own}
+        found = {
+            keys[key]: as_tensor(item).detach().clone()
+            for key, item in saved.items()
+            if keys[key] in own
+        }
         problems = [
             f"{key} has shape {item._shape} instead of {own[key]._shape}"
             for key, item in found.items()

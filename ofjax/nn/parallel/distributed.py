@@ -53,13 +53,13 @@ def DistributedDataParallel(
         module.register_forward_pre_hook(_before_forward)
     replica = _replicas[module] = _Replica(module, broadcast_buffers)
     write_all(_from_first_rank(replica.buffers()))
-    for parameter in module.parameters():
-        parameter._after_backward = replica.average_gradients
+    replica.watch(module)
     return module
 
 
 def _before_forward(module: Module, inputs: tuple) -> None:
     if module in _replicas:
+        _replicas[module].watch(module)  # It may have gained parameters.
         _replicas[module].update_buffers(
             is_evaluating=not (module.training or context.grad_enabled)
         )
@@ -73,6 +73,10 @@ class _Replica:
         # For each buffer, its value and rank 0's, as of the last backward pass. With those at hand,
         # one rank can evaluate without the others. None if training has gone on since.
         self._received: list[tuple[Tensor, Value, Value]] | None = []
+
+    def watch(self, module: Module) -> None:
+        for parameter in module.parameters():
+            parameter._after_backward = self.average_gradients
 
     def buffers(self) -> list[Tensor]:
         module = self._module()
@@ -103,7 +107,7 @@ class _Replica:
         groups = list(_buckets(parameter.grad for parameter in trained))
         # Everything is packed first, so that the whole pass is one program.
         vectors = [_packed(group, job.WORLD_SIZE) for group in groups]
-        for grad in (grad for group in groups for grad in group):
+        for grad in (grad for group in groups for grad in group if grad._view is None):
             grad._storage.store(Zeros(grad._spec))  # No program need output it.
         self._received = [(b, value_of(b), new) for b, new in _from_first_rank(self.buffers())]
         for group in groups:
