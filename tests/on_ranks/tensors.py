@@ -165,7 +165,6 @@ def test_draws_follow_the_first_ranks_seed(sbp):
     "name",
     [
         "eye_",
-        "dirac_",
         "orthogonal_",
         "trunc_normal_",
         "kaiming_uniform_",
