@@ -128,8 +128,10 @@ def value_of(tensor: TensorBase) -> Value:
     whole = storage.load()
     if view.taken is not None and view.taken[0]() is whole:
         return view.taken[1]
-    if whole.spec.dtype.kind == "i" and is_at_hand(whole) and context.capture is None:
-        # A view of labels stays at hand too, so that a bad one raises at the call.
+    # A view of labels stays at hand too, so that a bad one raises at the call. So does any view
+    # in a loader, where it would gain nothing from being fused.
+    stays = whole.spec.dtype.kind == "i" or context.executor == "numpy"
+    if stays and is_at_hand(whole) and context.capture is None:
         return host_value(compact(take_on_host(whole.to_numpy(), view)))
     return run(views.take, whole, *view.starts, steps=view.steps)[0]
 

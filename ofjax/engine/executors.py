@@ -10,6 +10,7 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -128,23 +129,26 @@ def _cheaper_than_a_launch(entries: list[Entry]) -> bool:
 def _run_stepwise(job: Job, executor: Executor | None) -> None:
     entries = job.entries = deque(needed_for(job.outputs, job.entries))
     job.started = True
+    runtime.keep_freed_memory()
     slots = job.slots
-    calls = Counter(entry.kernel for entry in entries)
-    uses = Counter(source for entry in entries for source in entry.sources)
+    calls = Counter([entry.kernel for entry in entries])
+    in_numpy = {kernel: _suits_numpy(kernel, count, executor) for kernel, count in calls.items()}
     # An input that was written over stays too, to be put back if its successor fails.
-    uses.update([*job.outputs, *job.kept, *job.replaced.values()])
+    uses = [0] * len(slots)
+    for slot in chain(job.outputs, job.kept, job.replaced.values(), *[e.sources for e in entries]):
+        uses[slot] += 1
 
     while entries:
         kernel, sources, targets = entries[0]
         arguments = [slots[source] for source in sources]
-        expiring = tuple(i for i, source in enumerate(sources) if uses[source] == 1)
         try:
             for argument in arguments:
                 if isinstance(argument, Exception):
                     raise argument.with_traceback(None)
-            if _suits_numpy(kernel, calls[kernel], executor):
+            if in_numpy[kernel]:
                 results = _run_on_numpy(kernel, arguments)
             else:
+                expiring = tuple(i for i, source in enumerate(sources) if uses[source] == 1)
                 wanted = tuple(i for i, target in enumerate(targets) if uses[target])
                 results = _run_in_xla(kernel, arguments, wanted, expiring)
         except Exception as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -126,7 +126,8 @@ class PointwiseKernel(Kernel):
         self._on_scalars = on_scalars(name, function, tuple(spec.dtype for spec in inputs))
         self.outputs = tuple(Spec(shape, d, place, order) for d in self._on_scalars.result_dtypes)
         self._broadcasts = any(spec.shape not in (shape, ()) for spec in inputs)
-        physical_shape = self.outputs[0].physical_shape
+        self._has_orders = any(spec.order for spec in inputs)
+        physical_shape = self._physical_shape = self.outputs[0].physical_shape
 
         def on_arrays(*arrays: jax.Array) -> list[jax.Array]:
             # The trace at shape () did not show that the function can broadcast.
@@ -145,11 +146,14 @@ class PointwiseKernel(Kernel):
         return self._on_scalars.cost(repeats=math.prod(self.outputs[0].shape))
 
     def run_on_numpy(self, *arrays: np.ndarray) -> list[np.ndarray]:
-        aligned = [rearrange(a, spec.order, self._order) for a, spec in zip(arrays, self.inputs)]
-        shape = self.outputs[0].physical_shape
+        aligned: Iterable[np.ndarray] = arrays
+        if self._has_orders:
+            aligned = [
+                rearrange(a, spec.order, self._order) for a, spec in zip(arrays, self.inputs)
+            ]
         if self._broadcasts:
-            aligned = list(map(_with_last_axis_innermost, aligned))
-        results = self._on_scalars(*aligned)
+            aligned = map(_with_last_axis_innermost, aligned)
+        results, shape = self._on_scalars(*aligned), self._physical_shape
         return [r if r.shape == shape else np.broadcast_to(r, shape) for r in results]
 
 

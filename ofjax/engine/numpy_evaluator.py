@@ -93,18 +93,19 @@ class NumpyFunction(HostFunction):
     def cost(self, repeats: int = 1) -> float:
         return super().cost(repeats) + self._loop_cost
 
+    @np.errstate(all="ignore")
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         registers = self._registers.copy()
         registers[: len(arrays)] = arrays
-        with np.errstate(all="ignore"):
-            for rule, sources, targets, last_uses in self._steps:
-                results = rule(*[registers[source] for source in sources])
-                if not isinstance(results, list):
-                    results = [results]
+        for rule, sources, targets, last_uses in self._steps:
+            results = rule(*map(registers.__getitem__, sources))
+            if type(results) is list:
                 for (target, dtype), result in zip(targets, results):
                     registers[target] = np.asarray(result, dtype)
-                for source in last_uses:
-                    registers[source] = None
+            else:
+                registers[targets[0][0]] = np.asarray(results, targets[0][1])
+            for source in last_uses:
+                registers[source] = None
         return [registers[result] for result in self._results]
 
     def _allocate(self, constant: np.ndarray | None = None) -> int:

@@ -33,7 +33,6 @@ def become_worker(is_forked: bool) -> None:
     global _starting_process
     if is_forked:
         _starting_process = os.getppid()
-    _keep_freed_memory()
 
 
 def wait() -> None:
@@ -72,7 +71,7 @@ def _devices(kind: str) -> list[jax.Device]:
     global _starting_process
     if _starting_process is None:
         _starting_process = os.getpid()
-        _keep_freed_memory()
+        keep_freed_memory()
     if multiprocessing.current_process().name.startswith(WORKER_NAME):
         jax.config.update("jax_platforms", "cpu")  # JAX would take most of a GPU's memory.
     try:
@@ -81,7 +80,8 @@ def _devices(kind: str) -> list[jax.Device]:
         return []
 
 
-def _keep_freed_memory() -> None:
+@cache
+def keep_freed_memory() -> None:
     """Stop glibc from handing a step's temporaries back to the OS, to fault them in again."""
     if platform.libc_ver()[0] != "glibc":
         return

@@ -3,6 +3,7 @@
 Arguments: one row in how many to run, the mesh (such as 2 or 2x2), and any tables.
 """
 
+import gc
 import random
 import sys
 import traceback
@@ -36,6 +37,7 @@ def spread(tensor, array, placement, rng):
 
 def check(call, placement):
     print(call, file=sys.stderr)  # XLA may abort.
+    gc.freeze()  # The caches of earlier rows would make each collection slow.
     rng = random.Random(str(call))
     local = inputs_for(flow, call)
     inputs = [spread(x, array, placement, rng) for x, (array, _) in zip(local, call.arrays())]
