@@ -37,6 +37,8 @@ def _of_op(node: OpNode, grads: list[Tensor | None]) -> list[Tensor]:
     if node.saved is None:
         raise released_error(node)
     plan, saved = node.plan, node.saved
+    if plan.passes_gradient:
+        return grads * len(node.edges)  # type: ignore[return-value]
     operands, residuals = saved if type(saved) is tuple else saved.restore(grads)  # type: ignore[union-attr]
     if plan.has_residuals and not (residuals is None or context.grad_enabled):
         values = [None if grad is None else value_of(grad) for grad in grads]

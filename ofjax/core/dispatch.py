@@ -69,6 +69,7 @@ def apply(
     outputs = record(plan.kernel, values)
     results = list(map(wrap, outputs[: len(plan.results)]))
     if is_taped:
+        values = [] if plan.passes_gradient else values
         node = OpNode(plan, list(edges.values()), values, outputs)
         if context.packing is not None:
             node.saved = context.packing.packed(values)

@@ -23,6 +23,7 @@ from ofjax.engine.kernel import Kernel, PointwiseKernel, TracedKernel
 from ofjax.engine.runtime import own_place
 from ofjax.engine.spread import Spread
 from ofjax.engine.value import CPU, Location, Order, Spec, rearrange
+from ofjax_ops import pointwise
 from ofjax_ops.declaration import Family, Op
 
 
@@ -38,6 +39,7 @@ class Plan:
         place: The device of an op on local values.
         results: The specs of the op's own results.
         differentiable: The positions of the results that a gradient can come through.
+        passes_gradient: Whether the result's gradient is each operand's, so that none is saved.
         residuals: What the backward kernel reads, as positions in operands + kernel outputs.
     """
 
@@ -85,6 +87,8 @@ class Plan:
         except (TypeError, ValueError) as error:
             raise RuntimeError(f"{op.name} cannot take the operands {inputs}: {error}") from None
         self.results = self.kernel.outputs[: self._result_count]
+        dtypes = {inputs[position].dtype for position in wanted}
+        self.passes_gradient = op is pointwise.add and dtypes == {self.results[0].dtype}
         self.differentiable = [i for i, r in enumerate(self.results) if is_inexact(r.dtype)]
 
     def _order_of(self, position: int, ndim: int) -> Order:

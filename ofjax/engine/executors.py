@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ofjax.engine import runtime, spans
+from ofjax.engine import heap, runtime, spans
 from ofjax.engine.counters import counters
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.lru import LruCache
@@ -129,7 +129,7 @@ def _cheaper_than_a_launch(entries: list[Entry]) -> bool:
 def _run_stepwise(job: Job, executor: Executor | None) -> None:
     entries = job.entries = deque(needed_for(job.outputs, job.entries))
     job.started = True
-    runtime.keep_freed_memory()
+    heap.keep_freed_memory()
     slots = job.slots
     calls = Counter([entry.kernel for entry in entries])
     in_numpy = {kernel: _suits_numpy(kernel, count, executor) for kernel, count in calls.items()}

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ofjax.engine import disk_cache, runtime, spans
+from ofjax.engine import disk_cache, heap, runtime, spans
 from ofjax.engine.counters import counters
 from ofjax.engine.kernel import Kernel
-from ofjax.engine.value import CPU, Place, Spec
+from ofjax.engine.value import Place, Spec
 
 _COMPILER_OPTIONS: dict[str, Any] = {
     # With excess precision, a fused program would skip roundings that separate ops make.
@@ -27,6 +27,7 @@ _COMPILER_OPTIONS: dict[str, Any] = {
     # Otherwise a rank that compiles something on its own waits for the others to help it.
     "xla_gpu_shard_autotuning": False,
 }
+_WORTH_ASKING = 2**25
 
 # By name, for the profiler to find the ops in them.
 executables: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
@@ -139,9 +140,8 @@ class Program:
             sizes.alias_size_in_bytes,
             sizes.temp_size_in_bytes,
         )
-        if last.place == CPU and donors:
-            # A launch that cannot get its memory has used up its donated inputs, so ask first.
-            np.empty(self.memory.temporaries + self.memory.outputs, np.uint8)
+        needed = self.memory.total - self.memory.arguments
+        self._room = needed if last.place.kind == "cpu" and needed > _WORTH_ASKING else 0
         self._arrays, self._packs, self._returned = arrays, packs, returned
         self._donated = len(donors)
         self.ops = len(entries)
@@ -160,6 +160,8 @@ class Program:
 
     def launch(self, slots: list[Any] | dict[int, Any]) -> None:
         """Start the program on the contents of `slots` and fill in its outputs, without waiting."""
+        if self._room:  # A launch that cannot get its memory has used up its donated inputs.
+            heap.make_room(self._room)
         counters.launches += 1
         counters.donated_buffers += self._donated
         packs = [np.array([slots[s] for s in members], d) for d, members in self._packs.items()]

@@ -1,14 +1,12 @@
 """The XLA runtime: its settings and devices. Nothing here starts it until a device is asked for."""
 
-import ctypes
 import multiprocessing
 import os
-import platform
 from functools import cache
 
 import jax
 
-from ofjax.engine import job
+from ofjax.engine import heap, job
 from ofjax.engine.value import CPU, Location, Place
 
 # Scoping this flag silently truncates int64, and breaks under a user's own jax.jit.
@@ -71,22 +69,10 @@ def _devices(kind: str) -> list[jax.Device]:
     global _starting_process
     if _starting_process is None:
         _starting_process = os.getpid()
-        keep_freed_memory()
+        heap.keep_freed_memory()
     if multiprocessing.current_process().name.startswith(WORKER_NAME):
         jax.config.update("jax_platforms", "cpu")  # JAX would take most of a GPU's memory.
     try:
         return jax.local_devices(backend="gpu" if kind == "cuda" else kind)
     except RuntimeError:
         return []
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Stop glibc from handing a step's temporaries back to the OS, to fault them in again."""
-    if platform.libc_ver()[0] != "glibc":
-        return
-    m_trim_threshold, m_mmap_max, m_arena_max = -1, -4, -8
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(m_trim_threshold, 2**31 - 1)
-    mallopt(m_mmap_max, 0)
-    mallopt(m_arena_max, 1)  # The other arenas map blocks over 64 MiB whatever M_MMAP_MAX says.

@@ -4,17 +4,24 @@ Both gradients are written out, as matmuls or plain convolutions. The ones that 
 dimension orders and dilations for which XLA's CPU backend has only slow code, above all in `scan`.
 """
 
+import itertools
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ofjax_ops import winograd
 from ofjax_ops.declaration import Cast, Family, Precision, op
+from ofjax_ops.products import project
 from ofjax_ops.windows import Window, taps, unfold
 
 Windows = tuple[Window, ...]
+
+_FEW_CHANNELS = 16
 
 
 @op(Family.SPATIAL, Cast.MATCH, precision=Precision.HALF)
@@ -22,12 +29,7 @@ def convolution(
     x: Array, weight: Array, bias: Array | None, *, windows: Windows, groups: int
 ) -> Array:
     """Cross-correlate `x` with each filter, and add its bias."""
-    if groups == 1:
-        y = _dense(x, weight, windows)
-    elif groups == x.shape[-1]:
-        y = _depthwise(x, weight, windows)
-    else:
-        y = _grouped(x, weight, windows, groups)
+    y = _convolve(x, weight, windows, groups)
     return y if bias is None else y + bias
 
 
@@ -36,43 +38,39 @@ def transposed_convolution(
     x: Array, weight: Array, bias: Array | None, *, windows: Windows, groups: int
 ) -> Array:
     """The input gradient of the `convolution` whose result has the shape of `x`, plus a bias."""
-    lengths = [window.source_length(count) for window, count in zip(windows, x.shape[1:])]
-    source = jnp.zeros((len(x), *lengths, weight.shape[1] * groups), x.dtype)
-    convolve = partial(convolution, weight=weight, bias=None, windows=windows, groups=groups)
-    (y,) = jax.vjp(convolve, source)[1](x)
+    y = _transposed(x, weight, windows, groups)
     return y if bias is None else y + bias
 
 
-def _patches(x: Array, windows: Windows) -> Array:
-    """One row for each output position, holding its inputs as `(*kernel, channels)`."""
-    rank = len(windows)
-    for axis in range(rank, 0, -1):
-        x = jnp.moveaxis(unfold(x, axis, windows[axis - 1]), axis + 1, rank + 1)
-    return x.reshape(math.prod(x.shape[: rank + 1]), math.prod(x.shape[rank + 1 :]))
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _transposed(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
+    lengths = [window.source_length(count) for window, count in zip(windows, x.shape[1:])]
+    source = jnp.zeros((len(x), *lengths, weight.shape[1] * groups), x.dtype)
+    return _backward(windows, groups, (source, weight), x)[0]
 
 
-def _filters(weight: Array) -> Array:
-    """One row for each filter, in the order of `_patches`."""
-    return jnp.moveaxis(weight, 1, -1).reshape(len(weight), math.prod(weight.shape[1:]))
+def _transposed_forward(x: Array, weight: Array, *static: Any) -> tuple[Array, tuple]:
+    return _transposed(x, weight, *static), (x, weight)
 
 
-def _result_shape(x: Array, weight: Array, windows: Windows) -> tuple[int, ...]:
-    return len(x), *(w.count(size) for w, size in zip(windows, x.shape[1:])), len(weight)
+def _transposed_backward(windows: Windows, groups: int, saved: tuple, grad: Array) -> tuple:
+    x, weight = saved
+    return _convolve(grad, weight, windows, groups), _backward(windows, groups, (grad, weight), x)[
+        1
+    ]
 
 
-def _by_matmul(x: Array, weight: Array, windows: Windows) -> Array:
-    rows = jnp.tensordot(_patches(x, windows), _filters(weight), (1, 1))
-    return rows.reshape(_result_shape(x, weight, windows))
+_transposed.defvjp(_transposed_forward, _transposed_backward)
 
 
-def _is_pointwise(windows: Windows) -> bool:
-    return all(window.size == 1 for window in windows)
-
-
-@partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _dense(x: Array, weight: Array, windows: Windows) -> Array:
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _convolve(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
+    if groups > 1:
+        return _linear_form(x, weight, groups)(x, weight, windows)
+    if winograd.suits(x, weight, windows):
+        return winograd.convolve(x, weight)
     if _is_pointwise(windows):
-        return _by_matmul(x, weight, windows)
+        return _by_rows(x, weight, windows)
     space = "DHW"[-len(windows) :]
     return lax.conv_general_dilated(
         x,
@@ -84,38 +82,123 @@ def _dense(x: Array, weight: Array, windows: Windows) -> Array:
     )
 
 
-def _dense_forward(x: Array, weight: Array, windows: Windows) -> tuple[Array, tuple]:
-    return _dense(x, weight, windows), (x, weight)
+def _forward(x: Array, weight: Array, windows: Windows, groups: int) -> tuple[Array, tuple]:
+    return _convolve(x, weight, windows, groups), (x, weight)
 
 
-def _dense_backward(windows: Windows, saved: tuple, grad: Array) -> tuple[Array, Array]:
+def _backward(windows: Windows, groups: int, saved: tuple, grad: Array) -> tuple[Array, Array]:
     x, weight = saved
-    x_grad, weight_grad = jax.vjp(partial(_by_matmul, windows=windows), x, weight)[1](grad)
+    if groups == 1 and winograd.suits(x, weight, windows):
+        return winograd.gradients(x, weight, grad)
+    form = partial(_linear_form(x, weight, groups), windows=windows)
+    # XLA would otherwise keep the patches of the forward pass, many times as large as `x`.
+    x_grad, weight_grad = jax.vjp(form, *(saved if groups == 1 else _anew(saved, grad)))[1](grad)
     reverse = tuple(w._replace(low=w.span - 1 - w.low, high=w.span - 1 - w.high) for w in windows)
-    if not _is_pointwise(windows) and all(
-        w.stride == 1 and min(w.low, w.high) >= 0 for w in reverse
-    ):
+    is_reversible = all(w.stride == 1 and min(w.low, w.high) >= 0 for w in reverse)
+    if is_reversible and groups in (1, len(weight)) and not _is_pointwise(windows):
         # A convolution with the filters turned round saves adding up overlapping patches.
-        turned = lax.rev(weight, range(2, weight.ndim)).swapaxes(0, 1)
-        x_grad = _dense(grad, turned, reverse)
+        turned = lax.rev(weight, range(2, weight.ndim)).reshape(
+            groups, len(weight) // groups, *weight.shape[1:]
+        )
+        x_grad = _convolve(grad, lax.collapse(turned.swapaxes(1, 2), 0, 2), reverse, groups)
+    elif groups == 1 and all(map(_has_equal_phases, windows, grad.shape[1:])):
+        x_grad = _by_phases(grad, weight, windows, x.shape)
     return x_grad, weight_grad
 
 
-_dense.defvjp(_dense_forward, _dense_backward)
+_convolve.defvjp(_forward, _backward)
+
+
+def _has_equal_phases(window: Window, count: int) -> bool:
+    """Whether the stride divides the kernel, and the edges add little to the positions."""
+    reach = window.size // window.stride - 1
+    is_divided = window.dilation == 1 < window.stride and window.size % window.stride == 0
+    return is_divided and reach > 0 and count >= 8 * reach
+
+
+def _by_phases(grad: Array, weight: Array, windows: Windows, shape: tuple[int, ...]) -> Array:
+    """The input gradient as one convolution, with channels for each position within a stride."""
+    rank, (outputs, inputs) = len(windows), weight.shape[:2]
+    sizes, strides = [w.size // w.stride for w in windows], [w.stride for w in windows]
+    filters = weight.reshape(outputs, inputs, *itertools.chain(*zip(sizes, strides)))
+    steps, phases = range(2, 2 + 2 * rank, 2), range(3, 2 + 2 * rank, 2)
+    filters = lax.collapse(lax.rev(filters, steps).transpose(*phases, 1, 0, *steps), 0, rank + 1)
+    # The fast convolution takes no padding that makes its result larger than its input.
+    padded = lax.optimization_barrier(
+        jnp.pad(grad, [(0, 0), *[(n - 1,) * 2 for n in sizes], (0, 0)])
+    )
+    y = _convolve(padded, filters, tuple(map(Window, sizes)), 1)
+    lengths = [count * stride for count, stride in zip(y.shape[1:], strides)]
+    y = jnp.moveaxis(
+        y.reshape(*y.shape[:-1], *strides, inputs), range(rank + 1, 2 * rank + 1), steps
+    )
+    edges = [
+        (-w.low, size + w.low - length, 0) for w, size, length in zip(windows, shape[1:], lengths)
+    ]
+    y = y.reshape(len(y), *lengths, inputs)
+    return lax.pad(y, jnp.zeros((), y.dtype), [(0, 0, 0), *edges, (0, 0, 0)])
+
+
+def _anew(saved: tuple, grad: Array) -> tuple:
+    return lax.optimization_barrier((saved, grad))[0]
+
+
+def _is_pointwise(windows: Windows) -> bool:
+    return all(window.size == 1 for window in windows)
+
+
+def _linear_form(x: Array, weight: Array, groups: int) -> Callable[..., Array]:
+    """The convolution as slices and products, whose derived gradients are fast too."""
+    if groups == x.shape[-1] > 1:
+        return _depthwise
+    has_short_rows = x.shape[-1] <= _FEW_CHANNELS and math.prod(weight.shape[2:]) > 1
+    return _by_columns if groups > 1 or has_short_rows else _by_rows
+
+
+def _result_shape(x: Array, weight: Array, windows: Windows) -> tuple[int, ...]:
+    return len(x), *(w.count(size) for w, size in zip(windows, x.shape[1:])), len(weight)
+
+
+def _by_rows(x: Array, weight: Array, windows: Windows) -> Array:
+    """One row for each output position, holding its inputs as `(*kernel, channels)`."""
+    rank, shape = len(windows), _result_shape(x, weight, windows)
+    for axis in range(rank, 0, -1):
+        x = jnp.moveaxis(unfold(x, axis, windows[axis - 1]), axis + 1, rank + 1)
+    patches = x.reshape(math.prod(shape[:-1]), math.prod(weight.shape[1:]))
+    filters = jnp.moveaxis(weight, 1, -1).reshape(len(weight), patches.shape[1])
+    return project(patches, filters).reshape(shape)
+
+
+def _by_columns(x: Array, weight: Array, windows: Windows) -> Array:
+    """One column for each output position. With few channels to a group, these copy far faster."""
+    shape, groups = _result_shape(x, weight, windows), x.shape[-1] // weight.shape[1]
+    x = jnp.moveaxis(x, -1, 0)
+    for window in reversed(windows):
+        x = jnp.stack(taps(lax.optimization_barrier(x), len(windows) + 1, window), 1)
+    columns = x.reshape(groups, math.prod(weight.shape[1:]), math.prod(shape[:-1]))
+    filters = weight.reshape(groups, len(weight) // groups, columns.shape[1])
+    y = _grouped_product(filters, columns).reshape(len(weight), *shape[:-1])
+    return jnp.moveaxis(y, 0, -1)
+
+
+@jax.custom_vjp
+def _grouped_product(filters: Array, columns: Array) -> Array:
+    return filters @ columns
+
+
+def _grouped_product_backward(saved: tuple, grad: Array) -> tuple[Array, Array]:
+    filters, columns = saved
+    # The columns go on the left, where they need no packing.
+    return lax.optimization_barrier(columns @ grad.mT).mT, filters.mT @ grad
+
+
+_grouped_product.defvjp(lambda *pair: (_grouped_product(*pair), pair), _grouped_product_backward)
 
 
 def _depthwise(x: Array, weight: Array, windows: Windows) -> Array:
     shifted = [jnp.repeat(x, len(weight) // x.shape[-1], axis=-1)]
     for axis, window in enumerate(windows, 1):
         shifted = [tap for part in shifted for tap in taps(part, axis, window)]
-    products = [
-        part * factor for part, factor in zip(shifted, jnp.unstack(_filters(weight), axis=1))
-    ]
+    factors = jnp.unstack(weight.reshape(len(weight), len(shifted)).T)
+    products = [part * factor for part, factor in zip(shifted, factors)]
     return sum(products[1:], products[0])
-
-
-def _grouped(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
-    patches, kernel = _patches(x, windows), math.prod(weight.shape[2:])
-    patches = patches.reshape(len(patches), kernel, groups, weight.shape[1])
-    filters = _filters(weight).reshape(groups, len(weight) // groups, kernel, weight.shape[1])
-    return jnp.einsum("pkgc,gokc->pgo", patches, filters).reshape(_result_shape(x, weight, windows))

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ofjax_ops.declaration import Cast, Family, Precision, op
+from ofjax_ops.products import project
 
 
 @op(Family.MATMUL, Cast.MATCH, complex=True)
@@ -22,7 +23,7 @@ def matmul(a: Array, b: Array) -> Array:
 def linear(x: Array, weight: Array, bias: Array | None) -> Array:
     """`x @ weight.T + bias`, as one 2-D product, whose gradients are 2-D products too."""
     rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-    y = jnp.tensordot(rows, weight, (1, 1)).reshape(*x.shape[:-1], len(weight))
+    y = project(rows, weight).reshape(*x.shape[:-1], len(weight))
     return y if bias is None else y + bias
 
 

@@ -15,6 +15,7 @@ from jax import Array, lax
 from ofjax_ops.activation import relu
 from ofjax_ops.declaration import Cast, Family, op
 from ofjax_ops.linalg import linear
+from ofjax_ops.products import summed_over_rows, thin
 
 State = tuple[Array, ...]
 
@@ -107,25 +108,29 @@ def _where(active: Array | None, state: State, other: State) -> State:
     return state if active is None else tuple(jnp.where(active, a, b) for a, b in zip(state, other))
 
 
-def _projected(state: State, matrix: Array | None) -> State:
-    return state if matrix is None else (state[0] @ matrix, *state[1:])
+def _projected(state: State, weight: Array | None) -> State:
+    return state if weight is None else (thin(state[0], weight), *state[1:])
 
 
 def _recur_forward(
     cell: Cell, reverse: bool, incoming: Array, active: Array | None, weights: tuple, first: State
 ) -> tuple[tuple[State, Array], tuple]:
     weight_hh, bias_hh, weight_hr = weights
-    # Transposed once, and not in every step.
-    hh, hr = weight_hh.T, None if weight_hr is None else weight_hr.T
 
     def advance(old: State, now: tuple) -> tuple[State, tuple]:
         incoming, active = now
-        recurrent = old[0] @ hh if bias_hh is None else old[0] @ hh + bias_hh
+        recurrent = thin(old[0], weight_hh)
+        recurrent = recurrent if bias_hh is None else recurrent + bias_hh
+        if cell.is_additive:  # Only the sum need be kept.
+            incoming, recurrent = jnp.zeros((), incoming.dtype), incoming + recurrent
+        # A loop that also slices its operands out of a sequence is not vectorised.
+        incoming, recurrent = lax.optimization_barrier((incoming, recurrent))
         stepped = cell.step(incoming, recurrent, old)
-        new = _where(active, _projected(stepped, hr), old)
-        return new, (new[0], recurrent, old, None if hr is None else stepped[0])
+        new = _where(active, _projected(stepped, weight_hr), old)
+        return new, (new[0], recurrent, old, None if weight_hr is None else stepped[0])
 
     last, (outputs, *history) = lax.scan(advance, first, (incoming, active), reverse=reverse)
+    incoming = jnp.zeros(len(incoming), incoming.dtype) if cell.is_additive else incoming
     return (last, outputs), (weights, incoming, active, *history)
 
 
@@ -143,14 +148,16 @@ def _recur_backward(cell: Cell, reverse: bool, saved: tuple, grads: tuple[State,
     """
     (weight_hh, bias_hh, weight_hr), incoming, active, recurrent, olds, unprojected = saved
     d_last, d_outputs = grads
+    # Transposed once, and not in every step.
+    hh, hr = lax.optimization_barrier((weight_hh.T, None if weight_hr is None else weight_hr.T))
 
     def retreat(d_new: State, now: tuple) -> tuple[State, tuple]:
-        d_output, active, *operands = now
+        d_output, active, *operands = lax.optimization_barrier(now)
         d_new = (d_new[0] + d_output, *d_new[1:])
         d_taken = _where(active, d_new, tuple(map(jnp.zeros_like, d_new)))
         _, pull = jax.vjp(cell.step, *operands)
-        d_incoming, d_recurrent, d_old = pull(_projected(d_taken, weight_hr))
-        d_old = _where(active, (d_old[0] + d_recurrent @ weight_hh, *d_old[1:]), d_new)
+        d_incoming, d_recurrent, d_old = pull(_projected(d_taken, hr))
+        d_old = _where(active, (d_old[0] + thin(d_recurrent, hh), *d_old[1:]), d_new)
         d_hidden = None if weight_hr is None else d_taken[0]
         return d_old, (None if cell.is_additive else d_incoming, d_recurrent, d_hidden)
 
@@ -166,7 +173,7 @@ def _recur_backward(cell: Cell, reverse: bool, saved: tuple, grads: tuple[State,
 
 
 def _weight_gradient(d_outputs: Array, inputs: Array) -> Array:
-    return jnp.tensordot(lax.collapse(d_outputs, 0, 2), lax.collapse(inputs, 0, 2), (0, 0))
+    return summed_over_rows(lax.collapse(d_outputs, 0, 2), lax.collapse(inputs, 0, 2))
 
 
 _recur.defvjp(_recur_forward, _recur_backward)
