@@ -20,11 +20,11 @@ lint: $(VENV)/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Each one runs, even if an earlier one has missed a target.
 bench: $(VENV)/has-test
-	$(BIN)/python benchmarks/run.py
-	$(BIN)/python benchmarks/accumulation.py
-	$(BIN)/python benchmarks/loader.py
-	$(BIN)/python benchmarks/zero.py
+	status=0; for name in run accumulation loader zero; do \
+	  $(BIN)/python benchmarks/$$name.py || status=1; \
+	done; exit $$status
 
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"

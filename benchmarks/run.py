@@ -1,158 +1,93 @@
-"""Time training steps beside PyTorch, and fail if a speed target is missed.
+"""Time steps beside PyTorch's, and fail if a target is missed.
 
 Each side runs in its own process, and the sides take turns, because absolute times drift.
 """
 
 import argparse
-import importlib
 import math
-import multiprocessing
-import os
-import resource
-import socket
 import statistics
 import sys
 import tempfile
 import time
-from multiprocessing.connection import Connection
-from typing import NamedTuple
 
-from workloads import make_step
+from sides import OURS, Case, Side
 
-WARM_UP_STEPS = 5
-SECONDS_PER_TURN = 0.2
 MIN_TURNS = 7
-# PyTorch eager's time over ours.
-TARGETS = {
-    "mlp": {"eager": 1.0, "Graph": 2.0},
-    "transformer": {"eager": 0.7, "Graph": 0.7},
-    "resnet50": {"eager": 0.7, "Graph": 0.7},
-    "resnet50_ddp": {"eager": 0.7},
+MAX_PEAK, MAX_WARM_START = 1.2, 0.5
+RESNET, FAMILY = {"eager": 1.1, "Graph": 1.1}, {"eager": 0.8}
+CASES = {
+    "resnet50-1": Case("resnet50", RESNET, 1),
+    "resnet50-2": Case("resnet50", RESNET, 2),
+    "resnet50-4": Case("resnet50", RESNET, 4, peers=("channels-last", "torch.compile", "floor")),
+    "resnet50-8": Case("resnet50", RESNET, 8),
+    "resnet50-16": Case("resnet50", RESNET, 16),
+    "resnet50-ddp": Case("resnet50", {"eager": 1.0}, 4, ranks=2, peers=()),
+    "transformer": Case("transformer", dict.fromkeys(OURS, 1.15), peers=("torch.compile", "floor")),
+    "mlp": Case("mlp", {"eager": 1.2, "Graph": 2.5}),
+    "depthwise": Case("depthwise", FAMILY),
+    "grouped": Case("grouped", FAMILY),
+    "transposed": Case("transposed", FAMILY),
+    "lstm": Case("lstm", FAMILY),
+    "gru": Case("gru", FAMILY),
+    "generation": Case("generation", {"eager": 0.4}, peers=()),
 }
 
 
-class Start(NamedTuple):
-    first_loss: float
-    first_step_seconds: float
-    warm_up_seconds: float
-
-
-def serve(connection: Connection, workload: str, side: str, environment: dict[str, str]) -> None:
-    os.environ.update(environment)
-    flow = importlib.import_module("torch" if side == "PyTorch" else "oneflow")
-    name, is_ddp = workload.removesuffix("_ddp"), workload.endswith("_ddp")
-    if is_ddp and side == "PyTorch":
-        flow.distributed.init_process_group("gloo")
-    step = make_step(flow, name, as_graph=side == "Graph", is_ddp=is_ddp)
-    started = time.perf_counter()
-    first = step(), time.perf_counter() - started
-    for _ in range(WARM_UP_STEPS - 1):
-        step()
-    connection.send(Start(*first, time.perf_counter() - started))
-    while connection.recv():
-        steps, started = 0, time.perf_counter()
-        # Ranks must take equally many steps.
-        while not steps or (not is_ddp and time.perf_counter() - started < SECONDS_PER_TURN):
-            step()
-            steps += 1
-        connection.send((time.perf_counter() - started) / steps)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    connection.send(peak / (2**20 if sys.platform == "darwin" else 2**10))
-
-
-def environments(workload: str, cache: str) -> list[dict[str, str]]:
-    """The variables for each of a side's processes."""
-    if not workload.endswith("_ddp"):
-        return [{"XDG_CACHE_HOME": cache}]
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = str(server.getsockname()[1])
-    job = {
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": port,
-        "WORLD_SIZE": "2",
-        "OMP_NUM_THREADS": "1",
-    }
-    return [job | {"RANK": rank, "LOCAL_RANK": rank} for rank in "01"]
-
-
-class Side:
-    """One framework, warmed up and waiting for its turn."""
-
-    def __init__(self, workload: str, side: str, cache: str) -> None:
-        spawn = multiprocessing.get_context("spawn")
-        self._connections, self._processes = [], []
-        for environment in environments(workload, cache):
-            ours, theirs = multiprocessing.Pipe()
-            arguments = (theirs, workload, side, environment)
-            self._connections.append(ours)
-            self._processes.append(spawn.Process(target=serve, args=arguments, daemon=True))
-            self._processes[-1].start()
-            theirs.close()
-        self.start: Start = max(connection.recv() for connection in self._connections)
-        self.step_seconds: list[float] = []
-
-    def _ask(self, goes_on: bool) -> float:
-        for connection in self._connections:
-            connection.send(goes_on)
-        return max(connection.recv() for connection in self._connections)
-
-    def take_turn(self) -> None:
-        self.step_seconds.append(self._ask(True))
-
-    def finish(self) -> float:
-        """End the processes, and return the peak memory of one in MiB."""
-        peak = self._ask(False)
-        for process in self._processes:
-            process.join()
-        return peak
-
-
-def measure(workload: str, seconds: float, cache: str) -> bool:
-    """Print a row for each side, and say whether the targets were met."""
-    sides = {name: Side(workload, name, cache) for name in ("PyTorch", *TARGETS[workload])}
-    losses = {name: side.start.first_loss for name, side in sides.items()}
-    if not all(math.isclose(loss, losses["PyTorch"], rel_tol=1e-3) for loss in losses.values()):
-        sys.exit(f"{workload}: the first losses differ: {losses}")
+def measure(name: str, seconds: float, cache: str) -> list[str]:
+    """Print a row for each side, and return the targets that were missed."""
+    case, missed = CASES[name], []
+    sides = {side: Side(case, side, cache) for side in ("PyTorch", *case.targets, *case.peers)}
+    firsts = {side: each.start.first_result for side, each in sides.items() if side != "floor"}
+    if not all(math.isclose(x, firsts["PyTorch"], rel_tol=1e-3) for x in firsts.values()):
+        sys.exit(f"{name}: the first results differ: {firsts}")
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline or len(sides["PyTorch"].step_seconds) < MIN_TURNS:
-        for side in sides.values():
-            side.take_turn()
-    met = True
-    for name, side in sides.items():
-        ratios = [t / ours for t, ours in zip(sides["PyTorch"].step_seconds, side.step_seconds)]
-        peak, speed, target = side.finish(), statistics.median(ratios), TARGETS[workload].get(name)
-        starts = [side.start]
-        if target:
-            again = Side(workload, name, cache)
-            again.finish()
-            starts.append(again.start)
-            met &= speed >= target
+        for each in sides.values():
+            each.take_turn()
+    peaks = {side: each.finish() for side, each in sides.items()}
+    for side, each in sides.items():
+        ratios = [t / own for t, own in zip(sides["PyTorch"].step_seconds, each.step_seconds)]
+        speed, target = statistics.median(ratios), case.targets.get(side, 0)
+        missed += [f"{name} {side}"] * (speed < target)
+        starts = [each.start.seconds]
+        if side in OURS and "torch.compile" in sides:
+            (again := Side(case, side, cache)).finish()
+            starts.append(again.start.seconds)
+        if side in OURS and name == "resnet50-4":
+            is_slow = starts[0] > sides["torch.compile"].start.seconds
+            missed += [f"{name} {side} start"] * (is_slow or starts[1] > MAX_WARM_START * starts[0])
+        if side in OURS and name == "resnet50-16":
+            missed += [f"{name} {side} memory"] * (peaks[side] > MAX_PEAK * peaks["PyTorch"])
+        costs = [
+            f"{each.start.first_step_seconds:.2f}",
+            " / ".join(f"{start:.1f}" for start in starts),
+            f"{peaks[side]:.0f}",
+        ]
         cells = [
-            workload,
             name,
-            f"{statistics.median(side.step_seconds) * 1000:.4g}",
-            f"{speed:.2f} ({min(ratios):.2f}-{max(ratios):.2f})" if target else "",
-            f"{target}{'' if speed >= target else ' MISSED'}" if target else "",
-            " / ".join(f"{start.first_step_seconds:.2f}" for start in starts),
-            " / ".join(f"{start.warm_up_seconds:.2f}" for start in starts),
-            f"{peak:.0f}",
+            side,
+            f"{statistics.median(each.step_seconds) * 1000:.4g}",
+            "" if side == "PyTorch" else f"{speed:.2f} ({min(ratios):.2f}-{max(ratios):.2f})",
+            f"{target}{' MISSED' * (speed < target)}" if target else "",
+            *([""] * len(costs) if side == "floor" else costs),
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
-    return met
+    return missed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=TARGETS, default=list(TARGETS))
-    parser.add_argument("--seconds", type=float, default=30, help="time for each workload")
-    arguments = parser.parse_args()
+    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--seconds", type=float, default=20, help="time for each workload")
+    arguments, missed = parser.parse_args(), []
     print(
-        "| Workload | Side | Step, ms | Speed (range) | Target | First step, s: cold / warm "
-        f"| {WARM_UP_STEPS} steps, s: cold / warm | Peak MiB |\n{'| --- ' * 8}|"
+        "| Workload | Side | Step, ms | Speed (range) | Target | First step, s "
+        f"| Start, s: cold / warm | Peak MiB |\n{'| --- ' * 8}|"
     )
-    with tempfile.TemporaryDirectory() as cache:
-        met = [measure(workload, arguments.seconds, cache) for workload in arguments.only]
-    sys.exit(0 if all(met) else "a speed target was missed")
+    for name in arguments.only:
+        with tempfile.TemporaryDirectory() as cache:
+            missed += measure(name, arguments.seconds, cache)
+    sys.exit(f"targets were missed: {', '.join(missed)}" if missed else 0)
 
 
 if __name__ == "__main__":

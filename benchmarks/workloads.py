@@ -44,10 +44,9 @@ def small_cnn(flow: Any, rng: np.random.Generator) -> Workload:
     return Workload(model, optimizer, images, rng.integers(0, 10, 32))
 
 
-def transformer(flow: Any, rng: np.random.Generator, blocks: int = 4) -> Workload:
-    """Pre-norm blocks, width 256, 4 heads, 128 tokens, batch 8, AdamW."""
+def _blocks(flow: Any, count: int, width: int, heads: int, is_causal: bool = False) -> list:
+    """Pre-norm transformer blocks, with attention written out."""
     nn = flow.nn
-    width, heads, tokens, batch, vocabulary = 256, 4, 128, 8, 256
 
     class Block(nn.Module):
         def __init__(self):
@@ -59,18 +58,29 @@ def transformer(flow: Any, rng: np.random.Generator, blocks: int = 4) -> Workloa
             )
 
         def forward(self, x):
+            batch, tokens, _ = x.shape
             q, k, v = (
                 part.reshape(batch, tokens, heads, -1).transpose(1, 2)
                 for part in self.qkv(self.norm1(x)).split(width, dim=2)
             )
             scores = flow.matmul(q, k.transpose(-2, -1)) * (width // heads) ** -0.5
+            if is_causal:
+                scores = scores.masked_fill(flow.ones(tokens, tokens).tril() == 0, -np.inf)
             mixed = flow.matmul(flow.softmax(scores, dim=-1), v)
             x = x + self.mix(mixed.transpose(1, 2).reshape(batch, tokens, width))
             return x + self.mlp(self.norm2(x))
 
+    return [Block() for _ in range(count)]
+
+
+def transformer(flow: Any, rng: np.random.Generator, blocks: int = 4) -> Workload:
+    """Pre-norm blocks, width 256, 4 heads, 128 tokens, batch 8, AdamW."""
+    nn = flow.nn
+    width, heads, tokens, batch, vocabulary = 256, 4, 128, 8, 256
+
     model = nn.Sequential(
         nn.Embedding(vocabulary, width),
-        *[Block() for _ in range(blocks)],
+        *_blocks(flow, blocks, width, heads),
         nn.LayerNorm(width),
         nn.Linear(width, vocabulary),
         nn.Flatten(0, 1),
@@ -197,20 +207,61 @@ WORKLOADS = {
 }
 
 
-def make_step(
-    flow: Any, name: str, as_graph: bool, is_ddp: bool = False, **sizes: int
-) -> Callable[[], float]:
-    """A function that trains for one step, and reads the loss and an updated parameter."""
-    rng = np.random.default_rng(0)
-    model, optimizer, inputs, labels = WORKLOADS[name](flow, rng, **sizes)
+def _set_weights(flow: Any, model: Any, rng: np.random.Generator) -> None:
     for key, parameter in model.named_parameters():
         shape = tuple(parameter.shape)
         scale = np.prod(shape[1:]) ** -0.5 if len(shape) > 1 else 0.1
         centre = len(shape) == 1 and key.endswith("weight")
         parameter.data.copy_(flow.tensor(centre + scale * rng.standard_normal(shape, "f4")))
+
+
+def make_generation(flow: Any) -> Callable[[], float]:
+    """A function that adds a token to a text of 16, by a GPT-2-sized decoder without a cache."""
+    nn, rng, width, vocabulary = flow.nn, np.random.default_rng(0), 768, 50257
+    words, positions = nn.Embedding(vocabulary, width), nn.Embedding(1024, width)
+    body = nn.Sequential(*_blocks(flow, 12, width, 12, is_causal=True), nn.LayerNorm(width))
+    _set_weights(flow, nn.ModuleList([words, positions, body]), rng)
+    text = rng.integers(0, vocabulary, 16).tolist()
+
+    @flow.no_grad()
+    def step() -> float:
+        x = words(flow.tensor([text])) + positions(flow.arange(len(text)))
+        best, token = nn.functional.linear(body(x)[0, -1], words.weight).max(0)
+        text.append(token.item())
+        return best.item()
+
+    return step
+
+
+def make_floor(torch: Any, name: str, **sizes: int) -> Callable[[], float]:
+    """A function that multiplies two large matrices, and returns how many steps' worth that was.
+
+    A step counts as three times the products and convolutions of a forward pass, done directly.
+    """
+    from torch.utils.flop_counter import FlopCounterMode
+
+    model, _, inputs, _ = WORKLOADS[name](torch, np.random.default_rng(0), **sizes)
+    torch.backends.mkldnn.enabled = False  # Its LSTM is one op, which would not be counted.
+    with FlopCounterMode(display=False) as counter:
+        model(torch.tensor(inputs))
+    matrix = torch.randn(1024, 1024)
+    return lambda: 2 * len(matrix @ matrix) ** 3 / (3 * counter.get_total_flops())
+
+
+def make_step(
+    flow: Any, name: str, side: str, is_ddp: bool = False, **sizes: int
+) -> Callable[[], float]:
+    """A function that trains for one step, and reads the loss and an updated parameter."""
+    rng = np.random.default_rng(0)
+    model, optimizer, inputs, labels = WORKLOADS[name](flow, rng, **sizes)
+    _set_weights(flow, model, rng)
     if is_ddp:
         model = flow.nn.parallel.DistributedDataParallel(model)
     x, y = flow.tensor(inputs), flow.tensor(labels)
+    if side == "channels-last":
+        model, x = (each.to(memory_format=flow.channels_last) for each in (model, x))
+    if side == "torch.compile":
+        model = flow.compile(model)
     criterion, watched = flow.nn.CrossEntropyLoss(), list(model.parameters())[-1]
 
     def eager(x, y):
@@ -220,7 +271,7 @@ def make_step(
         optimizer.zero_grad()
         return loss
 
-    train = training_graph(flow, model, criterion, optimizer) if as_graph else eager
+    train = training_graph(flow, model, criterion, optimizer) if side == "Graph" else eager
 
     def step() -> float:
         loss = train(x, y).item()

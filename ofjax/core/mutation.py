@@ -35,14 +35,15 @@ def write_storages(writes: Iterable[tuple[Storage, Value]]) -> None:
         queue = context.queue
         suspect = () if queue.check is None else queue.check.suspect
         for storage, new in writes:
+            old = storage.value
             if new.queue is not queue:
                 new.computed()
             else:
                 # Shared memory needs no guard: writing to it runs the queue, and raises first.
                 if new.slot in suspect and storage.shared_buffer() is None:
                     new = guarded(new, storage.load())
-                queue.note_write(new, storage.value)
-            place = storage.value.spec.place
+                queue.note_write(new, old)
+            place = old.spec.place
             storage.store(moved(new, place) if type(place) is Spread else new)
 
 

@@ -8,6 +8,7 @@ import threading
 import typing
 import weakref
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import Any
 
 import jax
@@ -30,6 +31,7 @@ _copied_once: weakref.WeakSet[Value] = weakref.WeakSet()
 # Every queue that a thread or a pending value still refers to, oldest first.
 _queues: weakref.WeakKeyDictionary[Queue, None] = weakref.WeakKeyDictionary()
 _forced_executor: Executor | None = None
+_NO_DATA = repeat(None)
 
 
 class Queue:
@@ -72,13 +74,13 @@ class Queue:
             if not isinstance(operand, Value):
                 sources.append(len(slots))
                 slots.append(operand)
+            elif operand.queue is self:
+                sources.append(operand.slot)
             else:
-                sources.append(operand.slot if operand.queue is self else self.slot_of(operand))
-        results = []
-        for spec in kernel.outputs:
-            results.append(Value(spec, None, self, len(slots)))
-            slots.append(None)
-        targets = range(len(slots) - len(results), len(slots))
+                sources.append(self.slot_of(operand))
+        targets = range(len(slots), len(slots) + len(kernel.outputs))
+        results = list(map(Value, kernel.outputs, _NO_DATA, repeat(self), targets))
+        slots += [None] * len(results)
         self._results += map(weakref.ref, results)
         self.entries.append(Entry(kernel, sources, targets))
         if explanation.current is not None:
