@@ -38,7 +38,7 @@ def cnn():
 
 
 def last_program():
-    return list(executors._fused_programs._entries.values())[-1]._executable
+    return list(executors._fused_programs._entries.values())[-1]._run
 
 
 @pytest.mark.parametrize("pieces", [1, 4])

@@ -30,6 +30,9 @@ TESTED_IN = {
     "test_mixed_precision.py": """get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype
         is_autocast_enabled""",
     "test_module.py": "Module ModuleDict ModuleList ParameterDict ParameterList Sequential",
+    "on_ranks/tensors.py": """global_to_global is_consistent local_to_global to_consistent to_global
+        to_local""",
+    "on_ranks/local_replicas.py": "SyncBatchNorm",
 }
 
 
@@ -57,5 +60,5 @@ def test_every_public_op_has_a_row():
 
 @pytest.mark.parametrize("file", TESTED_IN)
 def test_what_has_no_row_is_in_the_file_that_is_named(file):
-    words = set(re.findall(r"\w+", Path(__file__).with_name(file).read_text()))
+    words = set(re.findall(r"\w+", (Path(__file__).parent / file).read_text()))
     assert [name for name in TESTED_IN[file].split() if name not in words] == []

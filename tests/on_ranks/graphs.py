@@ -208,6 +208,14 @@ def test_a_local_loss_is_scaled_and_a_write_to_a_piece_lasts():
     assert_close(graph.layer.bias, before - 8)
 
 
+def test_a_step_leaves_the_local_tensor_that_its_state_came_from():
+    # JAX uses an aligned NumPy array's memory in place, and among so many some are aligned.
+    sources = [flow.tensor([0.0] * size) for size in range(16, 48)]
+    state = [source.to_global(ALL, S0) for source in sources]
+    nn.Graph.trace(lambda: [tensor.add_(1).sum() for tensor in state])()
+    assert (sum(s.sum().item() for s in sources), state[0].sum().item()) == (0, 32)
+
+
 def test_all_ranks_record_anew_when_one_has_a_shorter_batch():
     graph = nn.Graph.trace(lambda x: x.to_global(ALL, S0).mean() + x.to_global(ALL, S0).shape[0])
     assert [graph(flow.ones(rows)).item() for rows in (2, 2 - RANK, 2)] == [5, 4, 5]

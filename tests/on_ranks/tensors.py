@@ -68,6 +68,19 @@ def test_the_gradient_of_to_local(sbp, grad):
     assert x.grad.tolist() == grad
 
 
+def test_the_conversions_for_one_kind_of_tensor_and_the_old_names():
+    x = flow.local_to_global(flow.tensor([RANK]), ALL, B, sync_data=False)
+    assert flow.to_local(flow.global_to_global(x, sbp=B, copy=True)).item() == RANK
+    for mistake in (
+        x.local_to_global,
+        flow.ones(1).global_to_global,
+        x.to_consistent,
+        x.is_consistent,
+    ):
+        with pytest.raises(RuntimeError, match="_global"):
+            mistake()
+
+
 def test_grad_sbp_and_second_derivatives():
     x = spread(normal(4, 2).requires_grad_(), S0)
     y = x.to_global(sbp=B, grad_sbp=S1).to_global(SECOND)
