@@ -3,13 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-full lint bench
+.PHONY: demo test test-kernels test-full lint bench bench-gpu
 
 demo: $(VENV)/has-examples
 	$(BIN)/python examples/digits.py
 
 test: $(VENV)/has-test
 	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+test-kernels: $(VENV)/has-test
+	$(BIN)/pytest -q -n auto --maxprocesses 8 tests/test_kernels.py tests/test_lowering.py
 
 test-full: $(VENV)/has-test
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --full
@@ -25,6 +28,9 @@ bench: $(VENV)/has-test
 	status=0; for name in run accumulation loader zero; do \
 	  $(BIN)/python benchmarks/$$name.py || status=1; \
 	done; exit $$status
+
+bench-gpu: $(VENV)/has-test
+	$(BIN)/python benchmarks/gpu.py
 
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"

@@ -29,6 +29,29 @@ def _seeded(doctest_namespace):
     gc.freeze()
 
 
+@pytest.fixture
+def cuda(monkeypatch):
+    """A GPU without TF32, or else the CPU in its place."""
+    if not flow.cuda.is_available():
+        monkeypatch.setattr(flow.engine.runtime, "ACCELERATOR", "cpu")
+    monkeypatch.setattr(flow.backends.cuda.matmul, "allow_tf32", False)
+    monkeypatch.setattr(flow.backends.cudnn, "allow_tf32", False)
+    yield
+    flow.engine.synchronize()
+
+
+@pytest.fixture
+def like_a_gpu(cuda, monkeypatch):
+    """As `cuda`, but the CPU poses as a GPU: it gets a GPU's forms of ops, and never NumPy."""
+    runtime = flow.engine.runtime
+    if runtime.ACCELERATOR == "cpu":
+        devices = runtime._devices("cpu")
+        monkeypatch.setattr(runtime, "ACCELERATOR", "gpu")
+        monkeypatch.setattr(runtime, "_devices", lambda platform: devices)
+    yield
+    flow.engine.synchronize()
+
+
 @pytest.fixture(params=["numpy", "op_by_op", "fused"])
 def executor(request):
     with flow.engine.use_executor(request.param):

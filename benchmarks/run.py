@@ -4,15 +4,12 @@ Each side runs in its own process, and the sides take turns, because absolute ti
 """
 
 import argparse
-import math
 import statistics
 import sys
 import tempfile
-import time
 
-from sides import OURS, Case, Side
+from sides import OURS, Case, Side, take_turns
 
-MIN_TURNS = 7
 MAX_PEAK, MAX_WARM_START = 1.2, 0.5
 RESNET, FAMILY = {"eager": 1.1, "Graph": 1.1}, {"eager": 0.8}
 CASES = {
@@ -36,22 +33,17 @@ CASES = {
 def measure(name: str, seconds: float, cache: str) -> list[str]:
     """Print a row for each side, and return the targets that were missed."""
     case, missed = CASES[name], []
-    sides = {side: Side(case, side, cache) for side in ("PyTorch", *case.targets, *case.peers)}
-    firsts = {side: each.start.first_result for side, each in sides.items() if side != "floor"}
-    if not all(math.isclose(x, firsts["PyTorch"], rel_tol=1e-3) for x in firsts.values()):
-        sys.exit(f"{name}: the first results differ: {firsts}")
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline or len(sides["PyTorch"].step_seconds) < MIN_TURNS:
-        for each in sides.values():
-            each.take_turn()
+    names = ("PyTorch", *case.targets, *case.peers)
+    sides = {side: Side(case, side, cache).warmed_up() for side in names}
+    speeds = take_turns(sides, seconds)
     peaks = {side: each.finish() for side, each in sides.items()}
     for side, each in sides.items():
-        ratios = [t / own for t, own in zip(sides["PyTorch"].step_seconds, each.step_seconds)]
+        ratios = speeds[side]
         speed, target = statistics.median(ratios), case.targets.get(side, 0)
         missed += [f"{name} {side}"] * (speed < target)
         starts = [each.start.seconds]
         if side in OURS and "torch.compile" in sides:
-            (again := Side(case, side, cache)).finish()
+            (again := Side(case, side, cache).warmed_up()).finish()
             starts.append(again.start.seconds)
         if side in OURS and name == "resnet50-4":
             is_slow = starts[0] > sides["torch.compile"].start.seconds

@@ -1,6 +1,7 @@
 """One way to run a workload, in processes of its own, taking turns with the others."""
 
 import importlib
+import math
 import multiprocessing
 import os
 import resource
@@ -9,11 +10,12 @@ import sys
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from operator import truediv
 from typing import NamedTuple
 
 import workloads
 
-WARM_UP_STEPS = 5
+WARM_UP_STEPS, MIN_TURNS = 5, 7
 SECONDS_PER_TURN = 0.2
 OURS = ("eager", "Graph")
 
@@ -26,6 +28,8 @@ class Case(NamedTuple):
     batch: int | None = None
     ranks: int = 1
     peers: tuple[str, ...] = ("floor",)
+    device: str = "cpu"
+    sizes: tuple[tuple[str, int], ...] = ()
 
 
 class Start(NamedTuple):
@@ -36,16 +40,31 @@ class Start(NamedTuple):
     seconds: float
 
 
+def take_turns(
+    sides: dict[str, "Side"], seconds: float, tolerance: float = 1e-3
+) -> dict[str, list[float]]:
+    """For each side, PyTorch's time over its own in each round. First results must agree."""
+    firsts = {side: each.start.first_result for side, each in sides.items() if side != "floor"}
+    if not all(math.isclose(x, firsts["PyTorch"], rel_tol=tolerance) for x in firsts.values()):
+        sys.exit(f"the first results differ: {firsts}")
+    deadline, peer = time.monotonic() + seconds, sides["PyTorch"].step_seconds
+    while time.monotonic() < deadline or len(peer) < MIN_TURNS:
+        for each in sides.values():
+            each.take_turn()
+    return {side: list(map(truediv, peer, each.step_seconds)) for side, each in sides.items()}
+
+
 def _make_step(case: Case, side: str) -> Callable[[], float]:
     flow = importlib.import_module("oneflow" if side in OURS else "torch")
     if case.workload == "generation":
         return workloads.make_generation(flow)
     if case.ranks > 1 and side not in OURS:
         flow.distributed.init_process_group("gloo")
-    sizes = {"batch": case.batch} if case.batch else {}
+    sizes = dict(case.sizes, **{"batch": case.batch} if case.batch else {})
     if side == "floor":
         return workloads.make_floor(flow, case.workload, **sizes)
-    return workloads.make_step(flow, case.workload, side, case.ranks > 1, **sizes)
+    device = case.device if side in OURS or flow.cuda.is_available() else "cpu"
+    return workloads.make_step(flow, case.workload, side, case.ranks > 1, device, **sizes)
 
 
 def _serve(connection: Connection, case: Case, side: str, environment: dict[str, str]) -> None:
@@ -80,7 +99,7 @@ def _environments(ranks: int, cache: str) -> list[dict[str, str]]:
 
 
 class Side:
-    """Warmed up, and waiting for its turn. `cache` is the folder for compiled programs."""
+    """Starts to warm up at once. `cache` is the folder for compiled programs."""
 
     def __init__(self, case: Case, side: str, cache: str) -> None:
         spawn = multiprocessing.get_context("spawn")
@@ -92,8 +111,12 @@ class Side:
             self._processes.append(spawn.Process(target=_serve, args=arguments, daemon=True))
             self._processes[-1].start()
             theirs.close()
-        self.start: Start = max(connection.recv() for connection in self._connections)
         self.step_seconds: list[float] = []
+
+    def warmed_up(self) -> "Side":
+        """Wait until it is ready for its first turn."""
+        self.start: Start = max(connection.recv() for connection in self._connections)
+        return self
 
     def _ask(self, goes_on: bool) -> float:
         for connection in self._connections:

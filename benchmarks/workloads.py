@@ -4,6 +4,7 @@ Each function takes the framework's module, as `flow`, and a NumPy generator for
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ class Workload(NamedTuple):
     optimizer: Any
     inputs: np.ndarray
     labels: np.ndarray
+    in_bfloat16: bool = False
 
 
 def mlp(flow: Any, rng: np.random.Generator) -> Workload:
@@ -44,8 +46,10 @@ def small_cnn(flow: Any, rng: np.random.Generator) -> Workload:
     return Workload(model, optimizer, images, rng.integers(0, 10, 32))
 
 
-def _blocks(flow: Any, count: int, width: int, heads: int, is_causal: bool = False) -> list:
-    """Pre-norm transformer blocks, with attention written out."""
+def _blocks(
+    flow: Any, count: int, width: int, heads: int, is_causal: bool = False, is_fused: bool = False
+) -> list:
+    """Pre-norm transformer blocks. Attention is written out, unless it `is_fused`."""
     nn = flow.nn
 
     class Block(nn.Module):
@@ -63,10 +67,13 @@ def _blocks(flow: Any, count: int, width: int, heads: int, is_causal: bool = Fal
                 part.reshape(batch, tokens, heads, -1).transpose(1, 2)
                 for part in self.qkv(self.norm1(x)).split(width, dim=2)
             )
-            scores = flow.matmul(q, k.transpose(-2, -1)) * (width // heads) ** -0.5
-            if is_causal:
-                scores = scores.masked_fill(flow.ones(tokens, tokens).tril() == 0, -np.inf)
-            mixed = flow.matmul(flow.softmax(scores, dim=-1), v)
+            if is_fused:
+                mixed = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=is_causal)
+            else:
+                scores = flow.matmul(q, k.transpose(-2, -1)) * (width // heads) ** -0.5
+                if is_causal:
+                    scores = scores.masked_fill(flow.ones(tokens, tokens).tril() == 0, -np.inf)
+                mixed = flow.matmul(flow.softmax(scores, dim=-1), v)
             x = x + self.mix(mixed.transpose(1, 2).reshape(batch, tokens, width))
             return x + self.mlp(self.norm2(x))
 
@@ -88,6 +95,30 @@ def transformer(flow: Any, rng: np.random.Generator, blocks: int = 4) -> Workloa
     optimizer = flow.optim.AdamW(model.parameters(), lr=1e-4, weight_decay=0.01)
     ids, labels = rng.integers(0, vocabulary, (2, batch, tokens))
     return Workload(model, optimizer, ids, labels.ravel())
+
+
+def gpt2(
+    flow: Any, rng: np.random.Generator, batch: int = 8, tokens: int = 1024, blocks: int = 12
+) -> Workload:
+    """GPT-2 124M with tied embeddings and a vocabulary rounded up to 50,304; AdamW."""
+    nn, width, vocabulary = flow.nn, 768, 50304
+
+    class Decoder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.words, self.positions = nn.Embedding(vocabulary, width), nn.Embedding(1024, width)
+            layers = _blocks(flow, blocks, width, 12, is_causal=True, is_fused=True)
+            self.body = nn.Sequential(*layers, nn.LayerNorm(width))
+
+        def forward(self, ids):
+            x = self.words(ids) + self.positions(flow.arange(tokens, device=ids.device))
+            return nn.functional.linear(self.body(x), self.words.weight).flatten(0, 1)
+
+    model = Decoder()
+    fastest = {"fused": True} if flow.__name__ == "torch" else {}
+    optimizer = flow.optim.AdamW(model.parameters(), lr=1e-4, weight_decay=0.01, **fastest)
+    ids, labels = rng.integers(0, vocabulary, (2, batch, tokens))
+    return Workload(model, optimizer, ids, labels.ravel(), in_bfloat16=True)
 
 
 def resnet50(flow: Any, rng: np.random.Generator, batch: int = 4) -> Workload:
@@ -198,6 +229,7 @@ def recurrent(flow: Any, rng: np.random.Generator, kind: str) -> Workload:
 WORKLOADS = {
     "mlp": mlp,
     "transformer": transformer,
+    "gpt2": gpt2,
     "resnet50": resnet50,
     "depthwise": depthwise,
     "grouped": grouped,
@@ -240,7 +272,7 @@ def make_floor(torch: Any, name: str, **sizes: int) -> Callable[[], float]:
     """
     from torch.utils.flop_counter import FlopCounterMode
 
-    model, _, inputs, _ = WORKLOADS[name](torch, np.random.default_rng(0), **sizes)
+    model, _, inputs, *_ = WORKLOADS[name](torch, np.random.default_rng(0), **sizes)
     torch.backends.mkldnn.enabled = False  # Its LSTM is one op, which would not be counted.
     with FlopCounterMode(display=False) as counter:
         model(torch.tensor(inputs))
@@ -249,39 +281,49 @@ def make_floor(torch: Any, name: str, **sizes: int) -> Callable[[], float]:
 
 
 def make_step(
-    flow: Any, name: str, side: str, is_ddp: bool = False, **sizes: int
+    flow: Any, name: str, side: str, is_ddp: bool = False, device: str = "cpu", **sizes: int
 ) -> Callable[[], float]:
     """A function that trains for one step, and reads the loss and an updated parameter."""
     rng = np.random.default_rng(0)
-    model, optimizer, inputs, labels = WORKLOADS[name](flow, rng, **sizes)
+    model, optimizer, inputs, labels, in_bfloat16 = WORKLOADS[name](flow, rng, **sizes)
     _set_weights(flow, model, rng)
+    model.to(device)
     if is_ddp:
         model = flow.nn.parallel.DistributedDataParallel(model)
-    x, y = flow.tensor(inputs), flow.tensor(labels)
+    x, y = flow.tensor(inputs, device=device), flow.tensor(labels, device=device)
     if side == "channels-last":
         model, x = (each.to(memory_format=flow.channels_last) for each in (model, x))
-    if side == "torch.compile":
-        model = flow.compile(model)
-    criterion, watched = flow.nn.CrossEntropyLoss(), list(model.parameters())[-1]
+    watched = list(model.parameters())[-1]
+    precision = partial(flow.autocast, device, flow.bfloat16) if in_bfloat16 else nullcontext
+
+    def forward(x, y):
+        with precision():
+            return loss_of(flow, model, x, y)
+
+    compiled = flow.compile(forward) if side == "torch.compile" else forward
 
     def eager(x, y):
-        loss = criterion(model(x), y)
+        loss = compiled(x, y)
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
         return loss
 
-    train = training_graph(flow, model, criterion, optimizer) if side == "Graph" else eager
+    train = training_graph(flow, model, optimizer, forward) if side == "Graph" else eager
 
     def step() -> float:
         loss = train(x, y).item()
-        watched.detach().numpy()
+        watched.detach().cpu().numpy()
         return loss
 
     return step
 
 
-def training_graph(flow: Any, model: Any, criterion: Any, optimizer: Any) -> Any:
+def loss_of(flow: Any, model: Any, x: Any, y: Any) -> Any:
+    return flow.nn.functional.cross_entropy(model(x), y)
+
+
+def training_graph(flow: Any, model: Any, optimizer: Any, forward: Callable) -> Any:
     class Train(flow.nn.Graph):
         def __init__(self):
             super().__init__()
@@ -289,7 +331,7 @@ def training_graph(flow: Any, model: Any, criterion: Any, optimizer: Any) -> Any
             self.add_optimizer(optimizer)
 
         def build(self, x, y):
-            loss = criterion(self.model(x), y)
+            loss = forward(x, y)
             loss.backward()
             return loss
 

@@ -8,10 +8,11 @@ import json
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 
-from workloads import training_graph, transformer
+from workloads import loss_of, training_graph, transformer
 
 RANKS, STAGES = (1, 2, 4), (0, 1, 2, 3)
 MIB = 2**20
@@ -27,7 +28,7 @@ def measure_on_each_rank() -> None:
     for stage in STAGES:
         model, optimizer, *batch = transformer(flow, np.random.default_rng(0))
         model.to_global(everyone, flow.sbp.broadcast)
-        graph = training_graph(flow, model, flow.nn.CrossEntropyLoss(), optimizer)
+        graph = training_graph(flow, model, optimizer, partial(loss_of, flow, model))
         graph.config.enable_zero(stage > 0, stage=max(stage, 1))
         graph(*[flow.tensor(x, placement=everyone, sbp=flow.sbp.split(0)) for x in batch])
         moments = [x for name, x in graph.state_dict().items() if name.endswith(("-m", "-v"))]

@@ -8,6 +8,7 @@ from ofjax import (
     amp,
     asyncs,
     autograd,
+    backends,
     boxing,
     comm,
     cuda,

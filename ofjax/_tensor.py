@@ -321,7 +321,7 @@ class Tensor(TensorBase):
         return self.to(device="cpu")
 
     def cuda(self, device: DeviceLike | None = None, non_blocking: builtins.bool = False) -> Tensor:
-        """The tensor on a GPU: the given one, or else its own or the first."""
+        """The tensor on a GPU: the given one, or else its own or the current one."""
         if device is None:
             device = self._place if self.is_cuda else "cuda"
         return self.to(device=device)
@@ -746,23 +746,24 @@ def is_complex(input: Tensor) -> builtins.bool:
 
 
 class TypedTensor:
-    """A constructor such as `flow.LongTensor`: `Tensor(...)` for one dtype, on the CPU.
+    """A constructor such as `flow.LongTensor`: `Tensor(...)` for one dtype and kind of device.
 
     >>> isinstance(flow.LongTensor([1, 2]), flow.LongTensor)
     True
     """
 
-    def __init__(self, dtype: dtypes.DType) -> None:
-        self.dtype = dtype
+    def __init__(self, dtype: dtypes.DType, is_cuda: builtins.bool = False) -> None:
+        self.dtype, self.is_cuda = dtype, is_cuda
+        self._name = dtype.tensor_type.replace(".", ".cuda." if is_cuda else ".")
 
     def __call__(self, *args: Any, **spread: Any) -> Tensor:
-        return construct(args, self.dtype, None, **spread)
+        return construct(args, self.dtype, "cuda" if self.is_cuda else None, **spread)
 
     def __instancecheck__(self, instance: Any) -> builtins.bool:
-        return isinstance(instance, Tensor) and instance.type() == self.dtype.tensor_type
+        return isinstance(instance, Tensor) and instance.type() == self._name
 
     def __repr__(self) -> str:
-        return f"<class '{self.dtype.tensor_type}'>"
+        return f"<class '{self._name}'>"
 
 
 BoolTensor = TypedTensor(dtypes.bool)

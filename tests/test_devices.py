@@ -1,19 +1,20 @@
 """Devices. Where there is no GPU, the CPU stands in for one, to test the bookkeeping."""
 
+import numpy as np
 import pytest
 
 import oneflow as flow
 from ofjax.engine import runtime
-from support import Spent, Train, assert_same_state, batch, classifier, state_of, train_step
-
-
-@pytest.fixture
-def cuda(monkeypatch):
-    if not flow.cuda.is_available():
-        devices = runtime._devices
-        monkeypatch.setattr(runtime, "_devices", lambda kind: devices("cpu"))
-    yield
-    flow.engine.synchronize()
+from support import (
+    Spent,
+    Train,
+    assert_same_state,
+    batch,
+    classifier,
+    run_script,
+    state_of,
+    train_step,
+)
 
 
 def test_devices_print_and_compare_as_in_oneflow():
@@ -31,7 +32,7 @@ def test_devices_print_and_compare_as_in_oneflow():
 def test_cuda_without_a_gpu_is_a_clear_error(use, monkeypatch):
     monkeypatch.setattr(runtime, "device_count", lambda kind: 0)
     layer = flow.nn.Linear(2, 2)
-    with pytest.raises(RuntimeError, match=r"JAX sees no GPU.*cuda12"):
+    with pytest.raises(RuntimeError, match=r"JAX sees no [CG]PU.*cuda12.*OFJAX_ACCELERATOR=cpu"):
         use(layer)
     assert layer(flow.ones(2)).device.type == "cpu"
 
@@ -52,7 +53,7 @@ def test_gradients_come_back_across_a_transfer(cuda):
     assert (x.grad.device.type, x.grad.tolist()) == ("cpu", [2, 4])
 
 
-def test_an_accelerator_trains_like_the_cpu_and_never_uses_numpy(cuda):
+def test_an_accelerator_trains_like_the_cpu_and_never_uses_numpy(like_a_gpu):
     models = classifier(), classifier().cuda(), classifier().to("cuda")
     optimizers = [flow.optim.SGD(model.parameters(), lr=0.1, momentum=0.9) for model in models]
     graph = Train(models[2], optimizers[2])
@@ -82,3 +83,88 @@ def test_an_offloaded_tensor_keeps_its_elements(cuda):
     assert (x.is_offloaded(), (x + 1).tolist(), x.get_device()) == (True, [3, 3], 0)
     x.load()
     assert (x.is_offloaded(), x.tolist(), x.is_cuda) == (False, [2, 2], True)
+
+
+def test_a_move_between_devices_compiles_nothing_and_shares_nothing(like_a_gpu):
+    x = flow.tensor(np.arange(6.0).reshape(2, 3))
+    with Spent() as spent:
+        there = x.to("cuda", non_blocking=True)
+        x.numpy()[0] = -1
+        back = there.cpu()
+    back.numpy()[1] = -1
+    assert (spent.compiles, there.tolist()) == (0, [[0, 1, 2], [3, 4, 5]])
+
+
+def test_typed_tensors_know_their_device(cuda):
+    x = flow.cuda.LongTensor([1.5, 2])
+    assert (x.tolist(), x.type(), str(x.device)) == ([1, 2], "oneflow.cuda.LongTensor", "cuda:0")
+    assert (isinstance(x, flow.cuda.LongTensor), isinstance(x, flow.LongTensor)) == (True, False)
+    assert x.type(flow.FloatTensor).type() == "oneflow.FloatTensor"
+    assert flow.ones(1).type(flow.cuda.HalfTensor).type() == "oneflow.cuda.HalfTensor"
+    with pytest.raises(TypeError, match=r"cuda\.FloatTensor"):
+        flow.set_default_tensor_type(flow.cuda.FloatTensor)
+
+
+def test_cuda_means_the_current_gpu():
+    script = """
+        import oneflow as flow
+
+        with flow.cuda.device(1):
+            x = flow.ones(2).cuda()
+            print(flow.cuda.current_device(), x.device, flow.device("cuda"))
+        print(flow.cuda.device_count(), x.cuda().device, (x.to("cuda") * 2).device)
+    """
+    printed = run_script(script, OFJAX_ACCELERATOR="cpu", JAX_NUM_CPU_DEVICES="2")
+    assert printed == "1 cuda:1 cuda:1\n2 cuda:1 cuda:0"
+
+
+@pytest.mark.parametrize(
+    "function", ["set_device", "synchronize", "get_device_name", "mem_get_info", "get_rng_state"]
+)
+def test_a_device_argument_must_name_a_gpu(cuda, function):
+    with pytest.raises(ValueError, match="'cpu'"):
+        getattr(flow.cuda, function)("cpu")
+    with pytest.raises(RuntimeError, match="cuda:99 does not exist"):
+        getattr(flow.cuda, function)(99)
+
+
+def test_the_state_of_draws_on_a_gpu_can_be_restored(cuda):
+    flow.cuda.manual_seed_all(5)
+    states, first = flow.cuda.get_rng_state_all(), flow.rand(4, device="cuda").tolist()
+    flow.cuda.set_rng_state_all(states)
+    assert flow.rand(4, device="cuda").tolist() == first
+    assert (
+        flow.rand(4, device="cuda", generator=flow.Generator("cuda").manual_seed(5)).tolist()
+        == first
+    )
+    assert flow.cuda.default_generators[0].initial_seed() == 5
+
+
+def test_memory_figures_count_pending_results_on_a_card(cuda):
+    before, is_card = flow.cuda.memory_allocated(), flow.cuda.get_device_capability() > (0, 0)
+    x = flow.rand(2**20, device="cuda")
+    assert (flow.cuda.memory_allocated() - before >= 4 * x.numel()) == is_card
+    free, total = flow.cuda.mem_get_info()
+    assert free + flow.cuda.memory_allocated() == total
+    assert flow.cuda.get_device_properties(0).total_memory == total > 0
+
+
+@pytest.mark.parametrize(
+    "setting, expected", [({}, "false"), ({"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.1"}, "None")]
+)
+def test_memory_grows_on_demand_unless_jax_is_configured(setting, expected, monkeypatch):
+    for name in runtime._MEMORY_SETTINGS:
+        monkeypatch.delenv(name, raising=False)
+    script = "import os, oneflow; print(os.environ.get('XLA_PYTHON_CLIENT_PREALLOCATE'))"
+    assert run_script(script, **setting) == expected
+
+
+def test_switches_have_oneflows_defaults_and_refuse_other_values():
+    import oneflow.backends.cudnn as cudnn
+
+    assert (flow.backends.cuda.matmul.allow_tf32, cudnn.allow_tf32) == (True, True)
+    assert (cudnn.benchmark, cudnn.deterministic) == (False, False)
+    with pytest.raises(ValueError, match=r"mode must be one of .*'off'\), not True"):
+        flow.backends.pallas.mode = True
+    script = "import oneflow as flow; print(flow.backends.cudnn.allow_tf32)"
+    assert run_script(script, ONEFLOW_EP_CUDA_ENABLE_TF32_EXECUTION="0") == "False"

@@ -8,6 +8,7 @@ from jax import lax
 
 from ofjax.engine.numpy_evaluator import NumpyFunction
 from ofjax.engine.numpy_primitives import ARITHMETIC, COPYING, VIEWS
+from ofjax_ops.barrier import cpu_barrier
 
 rng = np.random.default_rng(0)
 X, Y = rng.standard_normal((2, 3, 4), "f4")
@@ -80,6 +81,7 @@ SAMPLES = [
     (lambda a, b: a.T @ b, LONG, LONG),
     (recur, X, Y),
     (lambda *xs: lax.optimization_barrier(xs), X, INTS),
+    (lambda *xs: cpu_barrier(xs), X, INTS),
     (jax.grad(lambda x, y: recur(x, y)[1].sum(), (0, 1)), X, Y),
     (convolve, IMAGE, FILTERS),
     (jax.grad(lambda x, filters: jnp.sin(convolve(x, filters)).sum(), (0, 1)), IMAGE, FILTERS),

@@ -9,11 +9,16 @@ from ranks import launched
 import oneflow as flow
 
 FOLDER = Path(__file__).parent / "on_ranks"
-ENVIRONMENT = {"PYTHONPATH": FOLDER.parent, "JAX_ENABLE_COMPILATION_CACHE": "false"}
+ENVIRONMENT = {
+    "PYTHONPATH": FOLDER.parent,
+    "JAX_ENABLE_COMPILATION_CACHE": "false",
+    "OFJAX_ACCELERATOR": "cpu",
+}
 
 
 @pytest.mark.parametrize(
-    "name, ranks", [("tensors", 2), ("graphs", 2), ("local_replicas", 2), ("meshes", 4)]
+    "name, ranks",
+    [("tensors", 2), ("graphs", 2), ("local_replicas", 2), ("meshes", 4), ("on_cuda", 2)],
 )
 def test_on_ranks(name, ranks):
     options = ("-qx", "-o", "addopts=", "-p", "no:cacheprovider", FOLDER / f"{name}.py")

@@ -13,6 +13,7 @@ from ofjax.core.size import expands_to
 from ofjax.core.tensor_base import require_tensors
 from ofjax.functions.gathering import require_integers
 from ofjax.functions.linalg import matmul
+from ofjax.nn.functional.attention import scale_operand
 from ofjax_ops import fused as ops
 
 _RANKS = {
@@ -146,10 +147,10 @@ def fused_multi_head_attention_inference_v2(
     if output_layout not in (outputs := ["(BM)(HK)"] if is_packed else ["BM(HK)", "MB(HK)"]):
         raise RuntimeError(f"attention: output_layout must be in {outputs}, not {output_layout!r}")
     mask_type = _mask_type(causal, attn_mask_type, causal_diagonal_offset)
-    scale = max(q._shape[-1], 1) ** -0.5 if scale is None else scale
+    scale = scale_operand(scale, q._shape[-1])
 
     def attend(q: Tensor, k: Tensor, v: Tensor, *lengths: Tensor) -> Tensor:
-        options = _cropped_bias(attn_bias, q, k), scale, causal_diagonal_offset, *lengths
+        options = _cropped_bias(attn_bias, q, k), scale, causal_diagonal_offset or None, *lengths
         return dispatch(ops.multi_head_attention, q, k, v, *options, mask_type=mask_type)
 
     if not is_packed:

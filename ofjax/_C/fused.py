@@ -4,7 +4,7 @@ A mask holds where an element is kept. The softmaxes with dropout return two ten
 after the dropout, and before it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ofjax._C.native import bias_add, fast_gelu
 from ofjax._tensor import Tensor
@@ -16,16 +16,8 @@ from ofjax.core.tensor_base import require_tensors
 from ofjax.functions.creation import ones
 from ofjax.functions.shape import cat
 from ofjax.nn import functional as F
+from ofjax.nn.functional.dense import require_linear
 from ofjax_ops import fused as ops
-
-_GATES: dict[str, Callable[[Tensor], Tensor]] = {
-    "none": lambda gate: gate,
-    "sigmoid": F.sigmoid,
-    "relu": F.relu,
-    "gelu": F.gelu,
-    "fast_gelu": fast_gelu,
-    "silu": F.silu,
-}
 
 
 def fused_bias_add_gelu(a: Tensor, b: Tensor, *, axis: int) -> Tensor:
@@ -58,19 +50,20 @@ def fused_glu(
 
     Without `v`, the second half of the rows of `w` and `b` are the gate's.
     """
-    if activation not in _GATES:
-        raise ValueError(f"fused_glu: activation must be one of {[*_GATES]}, not {activation!r}")
-    hidden = F.linear(x, w, b)
+    require_tensors(x, w, optional=[b, v, c])
+    if activation not in ops.GATES:
+        raise ValueError(f"fused_glu: activation must be one of {[*ops.GATES]}, not {activation!r}")
+    require_linear("fused_glu", x, w, b)
     if v is None and c is None and len(w) % 2 == 0:
-        hidden, gate = hidden.chunk(2, -1)
-    elif v is not None and len(v) == len(w):
-        gate = F.linear(x, v, c)
-    else:
+        b, c = (None, None) if b is None else b.expand(len(w)).unflatten(0, (2, len(w) // 2))
+        w, v = w.unflatten(0, (2, len(w) // 2))
+    elif v is None or v._shape != w._shape:
         raise RuntimeError(
             f"fused_glu needs a v of the shape of w, {w._shape}; or else no v, no c, and an even "
             "number of rows in w"
         )
-    return hidden * _GATES[activation](gate)
+    require_linear("fused_glu", x, v, c)
+    return dispatch(ops.gated_linear, x, w, b, v, c, activation=activation)
 
 
 def _lower_triangle(x: Tensor, diagonal: int) -> Tensor:
@@ -97,7 +90,7 @@ def _masked_softmax(
     for role, tensor in (("bias", bias), ("mask", mask)):
         if tensor is not None and not expands_to(tensor._shape, x._shape):
             raise RuntimeError(f"a {role} of shape {tensor._shape} does not fit scores {x._shape}")
-    return dispatch(ops.masked_softmax, x, bias, mask, scale, fill_value)
+    return dispatch(ops.masked_softmax, x, bias, mask, float(scale), float(fill_value))
 
 
 def _with_dropout(

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from ofjax.engine.value import Shape
-from ofjax_ops import contraction, convolution, indexing, linalg, reduction, views
+from ofjax_ops import contraction, convolution, fused, indexing, linalg, reduction, views
 from ofjax_ops.declaration import Family, Op
 
 
@@ -100,6 +100,13 @@ def _linear(shapes: Sequence[Shape], static: Options, result: Shape) -> list[Axi
     return [[*range(last), Summed("k")], [last, Summed("k")], *bias]
 
 
+def _gated_linear(shapes: Sequence[Shape], static: Options, result: Shape) -> list[AxisMap]:
+    last = len(result) - 1
+    weights: AxisMap = [last, None]
+    rest = [weights if len(shape) == 2 else _from_the_right(shape, result) for shape in shapes[1:]]
+    return [[*range(last), None], *rest]
+
+
 def _contract(shapes: Sequence[Shape], static: Options, result: Shape) -> list[AxisMap]:
     return _labelled(shapes, static["inputs"], static["output"])
 
@@ -161,6 +168,7 @@ _SPECIAL: dict[Op, Callable[[Sequence[Shape], Options, Shape], list[AxisMap]]] =
     contraction.contract: _contract,
     contraction.einsum: _einsum,
     convolution.convolution: _convolution,
+    fused.gated_linear: _gated_linear,
     indexing.embedding: _embedding,
     linalg.linear: _linear,
     linalg.matmul: _matmul,

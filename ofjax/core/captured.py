@@ -147,7 +147,7 @@ def _as_op(replay: Callable[..., list]) -> Op:
     def graph(*arrays: Any) -> tuple:
         return tuple(replay(*arrays))
 
-    return Op(graph, Family.OTHER, Cast.NONE, complex=True)
+    return Op(graph, Family.OTHER, Cast.NONE, complex=True, wraps=True)
 
 
 def _each_with_its_own_array(results: list[Value], recording: Recording) -> list[Value]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ofjax.engine import job
 from ofjax.engine.executors import Executor
 from ofjax.engine.pending_check import PendingCheck
 from ofjax.engine.queue import Queue
@@ -31,6 +32,7 @@ class Context(threading.local):
         is_scaled: Whether a backward pass with that scale is under way.
         region: The region that is logging ops to compute them again, if any.
         packing: The user's hooks for what the tape saves, if any.
+        gpu: The number of the GPU that "cuda" means.
         capture: The function being recorded for a Graph, if any.
         global_mode: Where new tensors are made, inside `global_mode`.
         after_backward: Whether a backward pass has ended since the last cut.
@@ -47,6 +49,7 @@ class Context(threading.local):
         self.is_scaled = False
         self.region: Region | None = None
         self.packing: Hooks | None = None
+        self.gpu = job.LOCAL_RANK if job.WORLD_SIZE > 1 else 0
         self.capture: Capture | None = None
         self.global_mode: Spread | None = None
         self.after_backward = False

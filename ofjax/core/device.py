@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from ofjax.core.context import context
 from ofjax.engine import job, runtime
 from ofjax.engine.spread import Spread
 from ofjax.engine.value import CPU, Location, Place
@@ -11,6 +12,8 @@ from ofjax.engine.value import CPU, Location, Place
 
 class Device:
     """Where a tensor lives: the CPU, or one of JAX's GPUs. Naming a device does not need it.
+
+    Without an index, "cuda" is the current GPU.
 
     >>> flow.device("cuda:1")
     device(type='cuda', index=1)
@@ -24,7 +27,8 @@ class Device:
         match = re.fullmatch(r"(cpu|cuda)(?::(\d+))?", name)
         if match is None:
             raise RuntimeError(f"a device is 'cpu', 'cuda' or 'cuda:N', not {name!r}")
-        self.type, self.index = match[1], int(match[2] or 0)
+        self.type = match[1]
+        self.index = int(match[2] or (context.gpu if self.type == "cuda" else 0))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Device) and str(self) == str(other)
@@ -55,8 +59,9 @@ def place_of(device: DeviceLike | None, default: Location = CPU) -> Location:
     count = runtime.device_count(named.type)
     if count == 0:
         raise RuntimeError(
-            f"{named} is not available: JAX sees no GPU. On a machine with one, install ofjax "
-            "with the extra 'cuda12' or 'cuda13'. Otherwise use device='cpu'."
+            f"{named} is not available: JAX sees no {runtime.ACCELERATOR.upper()}. On a machine "
+            "with a GPU, install ofjax with the extra 'cuda12' or 'cuda13'. On any other, set "
+            "OFJAX_ACCELERATOR=cpu in the environment to run 'cuda' on the CPU."
         )
     if job.WORLD_SIZE > 1:
         own = runtime.own_place(named.type)
@@ -66,3 +71,11 @@ def place_of(device: DeviceLike | None, default: Location = CPU) -> Location:
     if named.index >= count:
         raise RuntimeError(f"{named} does not exist: JAX sees {count} GPU(s)")
     return Place(named.type, named.index)
+
+
+def gpu_of(device: DeviceLike | None) -> Place:
+    """Read an argument that names a GPU. None is the current one."""
+    place = place_of("cuda" if device is None else device)
+    if not isinstance(place, Place) or place.kind != "cuda":
+        raise ValueError(f"expected a cuda device, but got {device!r}")
+    return place

@@ -75,6 +75,8 @@ def set_default_dtype(dtype: DType) -> None:
 def set_default_tensor_type(tensor_type: Any) -> None:
     """`set_default_dtype`, by a type such as `flow.DoubleTensor`, or by its name."""
     is_name = isinstance(tensor_type, str)
+    if getattr(tensor_type, "is_cuda", False):
+        raise TypeError(f"the default tensor type must be the CPU's, not {tensor_type}")
     set_default_dtype(of_tensor_type(tensor_type) if is_name else tensor_type.dtype)
 
 

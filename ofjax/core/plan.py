@@ -18,6 +18,7 @@ from ofjax.core import size
 from ofjax.core.call import Static, call_for, pointwise_pullback, pull, pullback, substitute
 from ofjax.core.promotion import is_inexact, kind_of
 from ofjax.core.spreading import common_placement, global_kernel
+from ofjax.core.targets import target_of
 from ofjax.core.untraced import untraced
 from ofjax.engine.kernel import Kernel, PointwiseKernel, TracedKernel
 from ofjax.engine.runtime import own_place
@@ -33,7 +34,8 @@ class Plan:
     Positions count only the operands that are not None. Where gradients are wanted, the kernel
     outputs the op's results and then the residuals of its `jax.vjp`, so that the backward pass
     repeats no work, even across a cut. A pointwise op has none: it is cheaper to redo. Nor has an
-    op on global values, because no rule says how they would be spread.
+    op on global values, because no rule says how they would be spread. `split` is for the local
+    plan behind a global one: it says how the first operand is spread.
 
     Attributes:
         place: The device of an op on local values.
@@ -53,6 +55,7 @@ class Plan:
         wanted: tuple[int, ...],
         place: Location | None,
         autocast: tuple[tuple[str, np.dtype], ...] = (),
+        split: Spread | None = None,
     ) -> None:
         self.wanted = wanted
         self.residuals: list[int] = []
@@ -65,13 +68,15 @@ class Plan:
         self.has_residuals = op.family is not Family.POINTWISE and placement is None
         kinds = tuple(spec and kind_of(spec) for spec in specs)
         half = dict(autocast).get(own.kind)
-        self.call = call_for(op, static, kinds, half)
+        split = split if placement is None else _split_of(inputs, placement)
+        target = target_of(own, split, len(inputs[0].shape) if split else 0)
+        self.call = call_for(op, static, kinds, half, target)
         is_pullback = op in (pullback, pointwise_pullback)
         name = f"{dict(static)['call'].op.name}_backward" if is_pullback else op.name
         try:
             if placement is not None:
                 as_local = tuple(s.at(own) if s and s.place else s for s in specs)
-                local = plan_for(op, static, as_local, (), own, autocast).kernel
+                local = plan_for(op, static, as_local, (), own, autocast, split).kernel
                 demanded = place if isinstance(place, Spread) else None
                 self.kernel = global_kernel(
                     self.call, dict(static), local, inputs, placement, demanded
@@ -134,7 +139,8 @@ class Plan:
                 else:
                     cotangents.append(rearrange(next(given), grad.order, result.order))
             leaves = substitute(self._constants, self._traced, arrays)
-            return pull(jax.tree.unflatten(self._structure, leaves), cotangents)
+            with self.call.precision():
+                return pull(jax.tree.unflatten(self._structure, leaves), cotangents)
 
         known = [*self._inputs, *self.kernel.outputs]
         return TracedKernel(
@@ -147,6 +153,14 @@ class Plan:
 
 
 plan_for = lru_cache(maxsize=4096)(Plan)
+
+
+def _split_of(inputs: list[Spec], placement: Spread) -> Spread | None:
+    """How the first operand is spread, if it is split among accelerators."""
+    first = inputs[0].place if inputs else None
+    if placement.kind == "cpu" or len(placement.ranks) == 1 or not isinstance(first, Spread):
+        return None
+    return first if any(isinstance(sbp, int) for sbp in first.sbp) else None
 
 
 def _common_place(op: Op, inputs: list[Spec]) -> Location:

@@ -38,8 +38,18 @@ def record(kernel: Kernel, operands: Sequence[Value | Number]) -> list[Value]:
 def host_value(array: np.ndarray, place: Place = CPU) -> Value:
     """A value that takes over an array, which nobody may write to afterwards."""
     context.host_bytes += array.nbytes
-    data = array if place == CPU else jax.device_put(array, runtime.jax_device(place))
+    data = array if runtime.is_host(place) else jax.device_put(array, runtime.jax_device(place))
     return Value(Spec(array.shape, array.dtype, place), data)
+
+
+def transferred(value: Value, place: Place) -> Value:
+    """A copy of a local value on another device. It compiles nothing, and waits for no GPU."""
+    if place == CPU:
+        before_read()
+    data = value.computed()
+    if runtime.is_host(place):
+        return Value(value.spec.at(place), np.asarray(data))
+    return Value(value.spec.at(place), jax.device_put(data, runtime.jax_device(place)))
 
 
 def cut_if_due(is_forward: bool) -> None:

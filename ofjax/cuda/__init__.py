@@ -1,25 +1,53 @@
 """JAX's GPUs, under OneFlow's name for them."""
 
-from ofjax.core import generator
+from ofjax._tensor import TypedTensor
+from ofjax.core import dtype as dtypes
+from ofjax.core.generator import Generator, default_generator
 from ofjax.cuda import amp
-from ofjax.engine import queue, runtime
+from ofjax.cuda.devices import (
+    Event,
+    current_device,
+    device,
+    device_count,
+    get_device_capability,
+    get_device_name,
+    get_device_properties,
+    is_available,
+    set_device,
+    synchronize,
+)
+from ofjax.cuda.memory import (
+    empty_cache,
+    max_memory_allocated,
+    max_memory_reserved,
+    mem_get_info,
+    memory_allocated,
+    memory_reserved,
+)
+from ofjax.cuda.random import (
+    get_rng_state,
+    get_rng_state_all,
+    manual_seed,
+    manual_seed_all,
+    set_rng_state,
+    set_rng_state_all,
+)
+from ofjax.engine.program import OutOfMemoryError
+
+BoolTensor = TypedTensor(dtypes.bool, is_cuda=True)
+ByteTensor = TypedTensor(dtypes.uint8, is_cuda=True)
+CharTensor = TypedTensor(dtypes.int8, is_cuda=True)
+ComplexDoubleTensor = TypedTensor(dtypes.complex128, is_cuda=True)
+ComplexFloatTensor = TypedTensor(dtypes.complex64, is_cuda=True)
+DoubleTensor = TypedTensor(dtypes.float64, is_cuda=True)
+FloatTensor = TypedTensor(dtypes.float32, is_cuda=True)
+HalfTensor = TypedTensor(dtypes.float16, is_cuda=True)
+IntTensor = TypedTensor(dtypes.int32, is_cuda=True)
+LongTensor = TypedTensor(dtypes.int64, is_cuda=True)
+ShortTensor = TypedTensor(dtypes.int16, is_cuda=True)
 
 
-def device_count() -> int:
-    """How many GPUs JAX sees. Asking starts the XLA runtime."""
-    return runtime.device_count("cuda")
-
-
-def is_available() -> bool:
-    """Whether tensors can be put on "cuda"."""
-    return device_count() > 0
-
-
-def manual_seed(seed: int) -> None:
-    """Seed the default generator, which all devices share, if there is a GPU to draw on."""
-    if is_available():
-        generator.manual_seed(seed)
-
-
-manual_seed_all = manual_seed
-synchronize = queue.synchronize
+def __getattr__(name: str) -> tuple[Generator, ...]:
+    if name == "default_generators":  # Counting the GPUs starts XLA, so it cannot be a constant.
+        return (default_generator,) * device_count()
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

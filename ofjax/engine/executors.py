@@ -20,7 +20,7 @@ from ofjax.engine.counters import counters
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.lru import LruCache
 from ofjax.engine.program import Entry, MemoryUsage, Program, needed_for
-from ofjax.engine.value import CPU, Location, compact
+from ofjax.engine.value import Location, compact
 
 Executor = Literal["numpy", "op_by_op", "fused"]
 
@@ -104,7 +104,7 @@ def _run_fused(job: Job, forced: bool) -> bool:
         if not forced and not _has_repeated(job):
             return False
         entries = needed_for(job.outputs, job.entries)
-        if not forced and job.place == CPU and _cheaper_than_a_launch(entries):
+        if not forced and runtime.is_host(job.place) and _cheaper_than_a_launch(entries):
             return False
         program = Program(entries, job.outputs, job.dead, job.replaced)
         _fused_programs.put(key, program)
@@ -170,7 +170,7 @@ def run_alone(kernel: Kernel, arguments: list[Any]) -> list[Any]:
 
 
 def _suits_numpy(kernel: Kernel, calls: int, executor: Executor | None) -> bool:
-    if kernel.place != CPU or executor == "op_by_op" or kernel.numpy_function.missing:
+    if not runtime.is_host(kernel.place) or executor == "op_by_op" or kernel.numpy_function.missing:
         return False
     compile_cost = _COMPILE_COST + _COMPILE_COST_PER_PRIMITIVE * len(kernel.numpy_function)
     return executor == "numpy" or calls * (kernel.numpy_cost - _LAUNCH_COST) < compile_cost

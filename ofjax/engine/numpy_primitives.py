@@ -192,6 +192,7 @@ VIEWS: dict[str, Callable] = {
     "dynamic_slice": numpy_indexing.dynamic_slice,
     "iota": _iota,
     "optimization_barrier": lambda *arrays: list(arrays),
+    "cpu_barrier": lambda *arrays: list(arrays),
     "reshape": _reshape,
     "rev": lambda x, *, dimensions: np.flip(x, dimensions),
     "slice": _slice,

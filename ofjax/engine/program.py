@@ -14,6 +14,7 @@ import numpy as np
 from ofjax.engine import disk_cache, heap, runtime, spans
 from ofjax.engine.counters import counters
 from ofjax.engine.kernel import Kernel
+from ofjax.engine.switches import switches
 from ofjax.engine.value import Place, Spec
 
 _COMPILER_OPTIONS: dict[str, Any] = {
@@ -31,6 +32,10 @@ _WORTH_ASKING = 2**25
 
 # By name, for the profiler to find the ops in them.
 executables: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+
+
+class OutOfMemoryError(RuntimeError):
+    """An accelerator has no room for a step. What the step would have written keeps its value."""
 
 
 class MemoryUsage(NamedTuple):
@@ -141,7 +146,11 @@ class Program:
             sizes.temp_size_in_bytes,
         )
         needed = self.memory.total - self.memory.arguments
-        self._room = needed if last.place.kind == "cpu" and needed > _WORTH_ASKING else 0
+        self._room = (
+            needed
+            if runtime.platform_of(last.place.kind) == "cpu" and needed > _WORTH_ASKING
+            else 0
+        )
         self._arrays, self._packs, self._returned = arrays, packs, returned
         self._donated = len(donors)
         self.ops = len(entries)
@@ -204,6 +213,7 @@ def compile_for(
     counters.compiles += 1
     with spans.span("engine:compiling"):
         lowered = jitted.lower(*arguments)
+        options = _COMPILER_OPTIONS | {"xla_gpu_deterministic_ops": switches.deterministic}
         with disk_cache.repairing(function.__name__):
-            executable = executables[function.__name__] = lowered.compile(_COMPILER_OPTIONS)
+            executable = executables[function.__name__] = lowered.compile(options)
     return executable

@@ -108,7 +108,7 @@ class Queue:
         data = value.computed()
         if value.spec.place == self.place:
             return data
-        if self.place == CPU:
+        if runtime.is_host(self.place):
             return np.asarray(data)
         return jax.device_put(data, runtime.jax_device(self.place))
 
@@ -197,6 +197,8 @@ class Queue:
         if (check := self.check) is not None:
             spoiled = check.suspect - check.restored
             check.spoiled = [weakref.ref(value) for value in self._outputs if value.slot in spoiled]
+            if isinstance(check.fault.data, Exception):  # It is raised below, and once is enough.
+                self.check = None
         self.entries, self.slots, self.inputs, self._outputs, self._job = [], [], {}, [], None
         if failure is not None:
             raise failure

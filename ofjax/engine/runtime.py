@@ -18,6 +18,21 @@ jax.config.update("jax_cpu_enable_async_dispatch", False)
 # A spawned process has its name before it imports the user's script, which may ask for a GPU.
 WORKER_NAME = "DataLoaderWorker"
 
+# The JAX platform behind "cuda".
+ACCELERATOR = os.environ.get("OFJAX_ACCELERATOR") or "gpu"
+if ACCELERATOR not in ("gpu", "cpu", "tpu"):
+    raise ValueError(f"OFJAX_ACCELERATOR must be 'gpu', 'cpu' or 'tpu', not {ACCELERATOR!r}")
+
+_MEMORY_SETTINGS = (
+    "XLA_PYTHON_CLIENT_PREALLOCATE",
+    "XLA_PYTHON_CLIENT_MEM_FRACTION",
+    "XLA_PYTHON_CLIENT_ALLOCATOR",
+    "XLA_CLIENT_MEM_FRACTION",
+)
+# By itself, JAX takes three quarters of every GPU at once, and never more.
+if not any(name in os.environ for name in _MEMORY_SETTINGS):
+    os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false", XLA_PYTHON_CLIENT_MEM_FRACTION="0.95")
+
 _starting_process: int | None = None
 
 
@@ -41,7 +56,17 @@ def wait() -> None:
 
 def device_count(kind: str) -> int:
     """How many devices of this kind ("cpu" or "cuda") JAX can see."""
-    return len(_devices(kind))
+    return len(_devices(platform_of(kind)))
+
+
+def platform_of(kind: str) -> str:
+    """JAX's name for the devices of a kind."""
+    return "cpu" if kind == "cpu" else ACCELERATOR
+
+
+def is_host(place: Location) -> bool:
+    """Whether a place is local and in the host's memory, so that NumPy can work there."""
+    return isinstance(place, Place) and platform_of(place.kind) == "cpu"
 
 
 def own_place(kind: str) -> Place:
@@ -61,18 +86,18 @@ def jax_device(place: Location) -> jax.Device:
     if not is_usable():
         raise RuntimeError(f"a forked process cannot use XLA on {place}. Keep its data on the CPU.")
     # A rank of a job has one GPU, whatever its number on the machine.
-    return _devices(place.kind)[place.number if job.WORLD_SIZE == 1 else 0]
+    return _devices(platform_of(place.kind))[place.number if job.WORLD_SIZE == 1 else 0]
 
 
 @cache
-def _devices(kind: str) -> list[jax.Device]:
+def _devices(platform: str) -> list[jax.Device]:
     global _starting_process
     if _starting_process is None:
         _starting_process = os.getpid()
         heap.keep_freed_memory()
     if multiprocessing.current_process().name.startswith(WORKER_NAME):
-        jax.config.update("jax_platforms", "cpu")  # JAX would take most of a GPU's memory.
+        jax.config.update("jax_platforms", "cpu")  # Each process would take memory on the GPU.
     try:
-        return jax.local_devices(backend="gpu" if kind == "cuda" else kind)
+        return jax.local_devices(backend=platform)
     except RuntimeError:
         return []

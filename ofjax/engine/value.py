@@ -165,6 +165,12 @@ class Zeros(Value):
         super().__init__(spec, _broadcast_zero(spec))
 
 
+class Offloaded(Value):
+    """A value of an accelerator's, whose elements wait in the host's memory."""
+
+    __slots__ = ()
+
+
 @lru_cache(maxsize=1024)
 def _broadcast_zero(spec: Spec) -> np.ndarray | None:
     zero = np.zeros((), spec.dtype)

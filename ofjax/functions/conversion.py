@@ -10,16 +10,17 @@ from ofjax.core import backward
 from ofjax.core import dtype as dtypes
 from ofjax.core.context import context
 from ofjax.core.device import Device, DeviceLike, place_of
-from ofjax.core.dispatch import dispatch, read, take_on_host
+from ofjax.core.dispatch import dispatch, read, take_on_host, value_of
 from ofjax.core.dtype import DType
 from ofjax.core.grad_mode import GradMode
 from ofjax.core.moving import value_at
 from ofjax.core.mutation import assign, is_trained
+from ofjax.core.recorder import transferred
 from ofjax.core.shipping import require_same_on_all
 from ofjax.core.size import expands_to
 from ofjax.core.tensor_base import TensorBase, edge_of, require_tensors, wrap
 from ofjax.engine.spread import Spread
-from ofjax.engine.value import CPU, Location, Number
+from ofjax.engine.value import CPU, Location, Number, Place
 from ofjax.functions.global_tensors import placed
 from ofjax.functions.keywords import keywords
 from ofjax_ops import pointwise
@@ -74,7 +75,15 @@ def to(
         input, copy = placed(input, place), False
     if dtype is input.dtype and place == input._place:
         return clone(input) if copy else input
+    if dtype is input.dtype and isinstance(place, Place) and not _is_recorded(input):
+        return wrap(transferred(value_of(input), place))
     return dispatch(pointwise.cast, input, dtype=dtype.numpy, place=place)
+
+
+def _is_recorded(input: Tensor) -> bool:
+    """Whether a move to another device must be an op: for the tape, a Graph or a recomputation."""
+    is_taped = context.grad_enabled and edge_of(input) is not None
+    return is_taped or context.capture is not None or context.region is not None
 
 
 def _destination(input: Tensor, device: DeviceLike | None) -> Location:
@@ -120,6 +129,9 @@ def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
             "cuda" if ".cuda." in dtype else "cpu",
             dtypes.of_tensor_type(dtype.replace(".cuda", "")),
         )
+    if hasattr(dtype, "is_cuda"):
+        is_moved = dtype.is_cuda != input.is_cuda
+        return to(input, ("cuda" if dtype.is_cuda else "cpu") if is_moved else None, dtype.dtype)
     return to(input, dtype=getattr(dtype, "dtype", dtype))
 
 

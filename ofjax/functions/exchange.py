@@ -50,7 +50,7 @@ def from_jax(array: Any) -> Tensor:
     devices = list(array.devices()) if isinstance(array, jax.Array) else []
     if len(devices) != 1 or devices[0].platform == "cpu":
         return tensor(np.asarray(array))
-    gpu = place_of(jax.local_devices(backend="gpu").index(devices[0]))
+    gpu = place_of(jax.local_devices(backend=devices[0].platform).index(devices[0]))
     with jax.ensure_compile_time_eval():
         return wrap(Value(Spec(array.shape, dtypes.of_numpy(array.dtype).numpy, gpu), array.copy()))
 
@@ -110,4 +110,5 @@ def to_dlpack(tensor: Tensor, **options: Any) -> Any:
 
 def dlpack_device(tensor: Tensor) -> tuple[int, int]:
     """DLPack's code for the kind of device, and the device's number."""
-    return _DLPACK_CUDA if tensor.is_cuda else _DLPACK_CPU, tensor.device.index
+    on_gpu = runtime.platform_of(tensor._place.kind) == "gpu"
+    return (_DLPACK_CUDA, tensor.device.index) if on_gpu else (_DLPACK_CPU, 0)

@@ -13,7 +13,7 @@ from ofjax.core.tensor_base import (
     base_of,
 )
 from ofjax.engine.sharding import piece_of
-from ofjax.engine.value import Place, Value, Zeros
+from ofjax.engine.value import Offloaded, Place
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
@@ -79,7 +79,7 @@ def is_pinned(input: Tensor) -> bool:
 def is_offloaded(input: Tensor) -> bool:
     """Whether a GPU tensor's elements wait in the host's memory."""
     value = input._storage.value
-    return input.is_cuda and isinstance(value.data, np.ndarray) and not isinstance(value, Zeros)
+    return isinstance(value, Offloaded) and isinstance(value.data, np.ndarray)
 
 
 def offload(input: Tensor) -> None:
@@ -90,7 +90,7 @@ def offload(input: Tensor) -> None:
     if input.is_cuda:
         value = input._storage.load()
         if (piece := piece_of(value.computed(), value.spec)) is not None:
-            input._storage.store(Value(value.spec, np.array(piece)))
+            input._storage.store(Offloaded(value.spec, np.array(piece)))
 
 
 def load(input: Tensor) -> None:

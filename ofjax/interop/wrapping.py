@@ -29,7 +29,7 @@ class _Wrapped:
             return tuple(map(jnp.asarray, results))
 
         on_arrays.__name__ = getattr(function, "__name__", "wrapped")
-        self.op = Op(on_arrays, Family.OTHER, Cast.NONE, complex=True)
+        self.op = Op(on_arrays, Family.OTHER, Cast.NONE, complex=True, wraps=True)
 
 
 def wrap(fn: Callable[..., Any]) -> Callable[..., Any]:

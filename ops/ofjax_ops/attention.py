@@ -1,9 +1,11 @@
 """Attention."""
 
+from collections.abc import Callable
 from functools import reduce
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
 from ofjax_ops.activation import softmax
 from ofjax_ops.declaration import Cast, Family, op
@@ -16,7 +18,7 @@ def attention(
     key: Array,
     value: Array,
     mask: Array | None,
-    scale: Array,
+    scale: Array | None,
     dropout_key: Array | None,
     dropout_p: Array,
     *,
@@ -26,16 +28,28 @@ def attention(
     return _weights(query, key, mask, scale, dropout_key, dropout_p, causal) @ value
 
 
+def default_scale(query: Array) -> float:
+    """The factor that keeps the variance of the scores at 1."""
+    return max(query.shape[-1], 1) ** -0.5
+
+
+def as_bias(is_seen: Array, dtype: DTypeLike) -> Array:
+    """A bool mask as a term to add to the scores."""
+    return jnp.where(is_seen, jnp.zeros((), dtype), -jnp.inf)
+
+
 def _weights(
     query: Array,
     key: Array,
     mask: Array | None,
-    scale: Array | float,
+    scale: Array | None,
     dropout_key: Array | None,
     dropout_p: Array,
-    causal: bool = False,
+    causal: bool,
 ) -> Array:
-    scores = query @ key.swapaxes(-1, -2) * scale
+    wide = jnp.promote_types(query.dtype, jnp.float32)
+    scores = jnp.matmul(query, key.swapaxes(-1, -2), preferred_element_type=wide)
+    scores *= default_scale(query) if scale is None else scale
     if causal:
         scores = jnp.where(jnp.tril(jnp.ones(scores.shape[-2:], bool)), scores, -jnp.inf)
     if mask is None:
@@ -49,7 +63,7 @@ def _weights(
         weights = jnp.where(is_blind, 0, softmax(jnp.where(is_blind, 0, scores), axis=-1))
     if dropout_key is not None:
         weights = dropout(weights, dropout_key, dropout_p, mask_shape=weights.shape)
-    return weights
+    return weights.astype(query.dtype)
 
 
 @op(Family.MATMUL, Cast.FLOAT, uncast=(5, 6, 7, 8))
@@ -68,6 +82,7 @@ def multi_head_attention(
     time_axis: int,
     causal: bool,
     with_weights: bool,
+    attend: Callable[..., Array] = attention,
 ) -> tuple[Array, ...]:
     """`attention` in each of `heads` slices of the last axis, and perhaps the weights of each.
 
@@ -84,18 +99,24 @@ def multi_head_attention(
         return jnp.concatenate([x, jnp.broadcast_to(by_head(extra, 0), shape)], -2)
 
     q, k, v = (by_head(x, time_axis) for x in (query, key, value))
-    masks = [~jnp.tri(q.shape[-2], k.shape[-2], dtype=bool)] if causal else []
+    masks = []
+    if causal and extra_keys is not None:
+        masks, causal = [~jnp.tri(q.shape[-2], k.shape[-2], dtype=bool)], False
     if mask is not None:
         masks.append(mask if mask.ndim == 2 else mask.reshape(*q.shape[:-1], k.shape[-2]))
     if padding is not None:
         masks.append(padding[..., None, None, :])
-    terms = [(jnp.where(m, -jnp.inf, 0) if m.dtype == bool else m).astype(q.dtype) for m in masks]
+    terms = [as_bias(~m, q.dtype) if m.dtype == bool else m for m in masks]
     bias = reduce(jnp.add, terms) if terms else None
     if extra_keys is not None and extra_values is not None:
         k, v = extended(k, extra_keys), extended(v, extra_values)
         if bias is not None:
             bias = jnp.pad(bias, [(0, 0)] * (bias.ndim - 1) + [(0, len(extra_keys))])
 
-    weights = _weights(q, k, bias, width**-0.5, dropout_key, dropout_p)
-    mixed = jnp.moveaxis(weights @ v, -2, time_axis).reshape(query.shape)
-    return (mixed, weights) if with_weights else (mixed,)
+    def joined(mixed: Array) -> Array:
+        return jnp.moveaxis(mixed, -2, time_axis).reshape(query.shape)
+
+    if not with_weights:
+        return (joined(attend(q, k, v, bias, None, dropout_key, dropout_p, causal=causal)),)
+    weights = _weights(q, k, bias, None, dropout_key, dropout_p, causal)
+    return joined(weights @ v), weights

@@ -50,6 +50,7 @@ class Op:
     """A pure function with its traits. Operands at the positions `uncast` escape the cast.
 
     Complex operands are refused unless `complex` says that the function is right for them.
+    An op that `wraps` other ops, or a user's function, leaves their precision to them.
     """
 
     function: Callable[..., Any]
@@ -58,6 +59,7 @@ class Op:
     uncast: tuple[int, ...] = ()
     complex: bool = False
     precision: Precision | None = None
+    wraps: bool = False
 
     def __call__(self, *operands: Any, **static: Any) -> Any:
         return self.function(*operands, **static)

@@ -1,12 +1,40 @@
 """The cores of OneFlow's fused kernels that no short chain of other ops gives."""
 
+from collections.abc import Callable
+from functools import partial
+
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from ofjax_ops.activation import softmax
+from ofjax_ops.activation import gelu, relu, silu, softmax
 from ofjax_ops.attention import attention
 from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.linalg import linear
+
+GATES: dict[str, Callable[[Array], Array]] = {
+    "none": lambda gate: gate,
+    "sigmoid": lax.logistic,
+    "relu": relu,
+    "gelu": partial(gelu, approximate=False),
+    "fast_gelu": partial(gelu, approximate=True),
+    "silu": silu,
+}
+
+
+@op(Family.MATMUL, Cast.MATCH)
+def gated_linear(
+    x: Array,
+    w: Array,
+    b: Array | None,
+    v: Array,
+    c: Array | None,
+    *,
+    activation: str,
+) -> Array:
+    """`linear(x, w, b)` times an activation of `linear(x, v, c)`."""
+    gate = linear(x, v, c).astype(jnp.promote_types(x.dtype, jnp.float32))
+    return (linear(x, w, b) * GATES[activation](gate)).astype(x.dtype)
 
 
 @op(Family.ALONG_AXES, Cast.FLOAT, uncast=(2,))
@@ -31,12 +59,13 @@ def multi_head_attention(
     key: Array,
     value: Array,
     bias: Array | None,
-    scale: Array,
-    offset: Array,
+    scale: Array | None,
+    offset: Array | None,
     query_lengths: Array | None = None,
     key_lengths: Array | None = None,
     *,
     mask_type: str,
+    attend: Callable[..., Array] = attention,
 ) -> Array:
     """Attention over `(batch, length, heads, width)`, where a sequence may end before its row.
 
@@ -46,16 +75,18 @@ def multi_head_attention(
         x.shape[1] if lengths is None else lengths[:, None, None, None]
         for x, lengths in ((query, query_lengths), (key, key_lengths))
     )
+    is_square = query.shape[1] == key.shape[1] or mask_type == "causal_from_top_left"
+    causal = mask_type != "none" and is_square and offset is None and key_lengths is None
     mask = bias
-    if mask_type != "none" or key_lengths is not None:
+    if not causal and (mask_type != "none" or key_lengths is not None):
         rows, columns = jnp.arange(query.shape[1])[:, None], jnp.arange(key.shape[1])
         visible = columns < keys
         if mask_type != "none":
             corner = keys - queries if mask_type == "causal_from_bottom_right" else 0
-            visible &= columns <= rows + corner + offset
+            visible &= columns <= rows + corner + (0 if offset is None else offset)
         mask = visible if bias is None else jnp.where(visible, bias, -jnp.inf)
     by_head = [x.swapaxes(1, 2) for x in (query, key, value)]
-    return attention(*by_head, mask, scale, None, 0, causal=False).swapaxes(1, 2)
+    return attend(*by_head, mask, scale, None, 0, causal=causal).swapaxes(1, 2)
 
 
 def _spans(starts: Array, lengths: Array, longest: int) -> tuple[Array, Array]:

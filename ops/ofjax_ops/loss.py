@@ -41,18 +41,34 @@ def class_loss(
 ) -> Array:
     """The negative log-likelihood of integer labels, from logits or log-probabilities."""
     log_p = jax.nn.log_softmax(scores, axis) if from_logits else scores
-    counted = labels != ignored
     # A masked sum fuses with the softmax, and its gradient needs no scatter.
     classes = lax.broadcasted_iota(jnp.int32, log_p.shape, axis)
     hit = classes == jnp.expand_dims(labels.astype(jnp.int32), axis)
     losses = -jnp.where(hit, log_p, 0).sum(axis)
-    label_weights = counted.astype(log_p.dtype)
+    if smoothing is None:
+        return over_labels(losses, labels, weight, ignored, reduction)
+    spread = -(log_p * _per_class(weight, log_p, axis)).mean(axis)
+    return over_labels(
+        (1 - smoothing) * losses, labels, weight, ignored, reduction, smoothing * spread
+    )
+
+
+def over_labels(
+    losses: Array,
+    labels: Array,
+    weight: Array | None,
+    ignored: Array,
+    reduction: str,
+    unweighted: Array | None = None,
+) -> Array:
+    """Weigh each loss by its class, add another term, and reduce those that are not ignored."""
+    counted = labels != ignored
+    label_weights = counted.astype(losses.dtype)
     if weight is not None:
         label_weights *= weight[jnp.where(counted, labels, 0)]
         losses *= label_weights
-    if smoothing is not None:
-        spread = -(log_p * _per_class(weight, log_p, axis)).mean(axis)
-        losses = (1 - smoothing) * losses + smoothing * spread
+    if unweighted is not None:
+        losses += unweighted
     return reduce_losses(jnp.where(counted, losses, 0), reduction, label_weights.sum())
 
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ofjax_ops.barrier import cpu_barrier
 from ofjax_ops.declaration import Cast, Family, op
 from ofjax_ops.windows import Window, taps
 
@@ -130,15 +131,15 @@ def _batch_norm(rows: Array, weight: Array, bias: Array, eps: Array) -> tuple[Ar
 def _batch_norm_forward(rows: Array, weight: Array, bias: Array, eps: Array) -> tuple[tuple, tuple]:
     mean, variance = (moment[0] for moment in _moments(rows, (0,)))
     # If XLA saw that each pass subtracts the same mean, it would store the difference.
-    mean, variance = lax.optimization_barrier((mean, variance))
+    mean, variance = cpu_barrier((mean, variance))
     scale = lax.rsqrt(variance + eps)
     return ((rows - mean) * (scale * weight) + bias, mean, variance), (rows, weight, mean, scale)
 
 
 def _batch_norm_backward(saved: tuple, grads: tuple) -> tuple[Array, Array, Array, None]:
     (rows, weight, mean, scale), grad = saved, grads[0]
-    mean, bias_grad = lax.optimization_barrier((mean, grad.sum(0)))
-    mean, weight_grad = lax.optimization_barrier((mean, (grad * (rows - mean)).sum(0) * scale))
+    mean, bias_grad = cpu_barrier((mean, grad.sum(0)))
+    mean, weight_grad = cpu_barrier((mean, (grad * (rows - mean)).sum(0) * scale))
     correction = bias_grad / len(rows) + (rows - mean) * (weight_grad * scale / len(rows))
     return (grad - correction) * (scale * weight), weight_grad, bias_grad, None
 

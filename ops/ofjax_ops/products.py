@@ -6,7 +6,9 @@ from folding a transpose back into the product.
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
+
+from ofjax_ops.barrier import cpu_barrier
 
 # With up to this many rows, packing a weight costs more than transposing the result.
 _FEW_ROWS = 64
@@ -15,13 +17,13 @@ _MIN_PRODUCT = 2**22
 
 def row_major(x: Array) -> Array:
     """The array, stored in its own order before anything reads it."""
-    return lax.optimization_barrier(x.ravel()).reshape(x.shape)
+    return cpu_barrier(x.ravel()).reshape(x.shape)
 
 
 def thin(rows: Array, weight: Array) -> Array:
     """`rows @ weight.T`, for a step of a recurrence."""
     if 1 < len(rows) <= _FEW_ROWS and min(weight.shape) >= 4 * _FEW_ROWS:
-        return row_major(lax.optimization_barrier(jnp.tensordot(weight, rows, (1, 1))).T)
+        return row_major(cpu_barrier(jnp.tensordot(weight, rows, (1, 1))).T)
     return jnp.tensordot(rows, weight, (1, 1))
 
 
@@ -30,8 +32,8 @@ def summed_over_rows(a: Array, b: Array) -> Array:
     if a.size * b.shape[1] < _MIN_PRODUCT:
         return jnp.tensordot(a, b, (0, 0))
     if a.shape[1] > b.shape[1] < len(a):
-        return lax.optimization_barrier(summed_over_rows(b, a)).T
-    return lax.optimization_barrier(a.T) @ b
+        return cpu_barrier(summed_over_rows(b, a)).T
+    return cpu_barrier(a.T) @ b
 
 
 @jax.custom_vjp

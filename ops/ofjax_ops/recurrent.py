@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ofjax_ops.activation import relu
+from ofjax_ops.barrier import cpu_barrier
 from ofjax_ops.declaration import Cast, Family, op
 from ofjax_ops.linalg import linear
 from ofjax_ops.products import summed_over_rows, thin
@@ -124,7 +125,7 @@ def _recur_forward(
         if cell.is_additive:  # Only the sum need be kept.
             incoming, recurrent = jnp.zeros((), incoming.dtype), incoming + recurrent
         # A loop that also slices its operands out of a sequence is not vectorised.
-        incoming, recurrent = lax.optimization_barrier((incoming, recurrent))
+        incoming, recurrent = cpu_barrier((incoming, recurrent))
         stepped = cell.step(incoming, recurrent, old)
         new = _where(active, _projected(stepped, weight_hr), old)
         return new, (new[0], recurrent, old, None if weight_hr is None else stepped[0])
@@ -149,10 +150,10 @@ def _recur_backward(cell: Cell, reverse: bool, saved: tuple, grads: tuple[State,
     (weight_hh, bias_hh, weight_hr), incoming, active, recurrent, olds, unprojected = saved
     d_last, d_outputs = grads
     # Transposed once, and not in every step.
-    hh, hr = lax.optimization_barrier((weight_hh.T, None if weight_hr is None else weight_hr.T))
+    hh, hr = cpu_barrier((weight_hh.T, None if weight_hr is None else weight_hr.T))
 
     def retreat(d_new: State, now: tuple) -> tuple[State, tuple]:
-        d_output, active, *operands = lax.optimization_barrier(now)
+        d_output, active, *operands = cpu_barrier(now)
         d_new = (d_new[0] + d_output, *d_new[1:])
         d_taken = _where(active, d_new, tuple(map(jnp.zeros_like, d_new)))
         _, pull = jax.vjp(cell.step, *operands)

@@ -129,6 +129,11 @@ class Case:
             calls[str(call)] = call
         return list(calls.values())
 
+    @property
+    def makes_tensors(self):
+        """Whether the op may make tensors of its own, which are then on the CPU and local."""
+        return callable(self.op) and not hasattr(self.op, "is_layer")
+
     def width(self):
         """How many calls it takes for every choice to come up."""
         return max([len(c) for c in self._choices.values() if isinstance(c, list)], default=1)
@@ -177,6 +182,8 @@ def layer(name, *inputs, **options):
         if getattr(inputs[0], "is_global", False):
             placement = inputs[0].placement
             module.to_global(placement, [flow.sbp.broadcast] * placement.ranks.ndim)
+        elif getattr(inputs[0], "is_cuda", False):
+            module.cuda()
         result = module(*inputs)
         return WithParameters([result, [b for _, b in sorted(module.named_buffers())]], parameters)
 

@@ -28,7 +28,8 @@ def _weights(flow, tensor):
     """A gradient for the tensor that tells its elements apart."""
     angles = (0.7 * np.arange(tensor.numel()) + 0.3).reshape(tuple(tensor.shape))
     wave = np.exp(1j * angles) if "complex" in _dtype_name(tensor) else np.cos(angles)
-    return flow.tensor(np.asarray(wave)).to(tensor.dtype)
+    weights = flow.tensor(np.asarray(wave)).to(tensor.dtype)
+    return weights.to(tensor.device) if tensor.is_cuda else weights
 
 
 def _gradients(flow, outputs, leaves, create_graph):
@@ -97,7 +98,7 @@ def as_arrays(flow, seen):
         if getattr(whole, "is_global", False):
             whole = whole.to_global(sbp=[flow.sbp.broadcast] * len(whole.sbp)).to_local()
         wide = whole.double() if whole.is_floating_point() else whole
-        arrays[name] = _dtype_name(tensor), np.array(wide.clone().numpy())
+        arrays[name] = _dtype_name(tensor), np.array(wide.cpu().clone().numpy())
     return arrays
 
 

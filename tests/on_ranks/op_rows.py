@@ -43,7 +43,7 @@ def check(call, placement):
     inputs = [spread(x, array, placement, rng) for x, (array, _) in zip(local, call.arrays())]
     in_graph = not call.case.reads and rng.random() > 0.1
     # A row that makes tensors of its own needs global mode, which would hide a local one in an op.
-    makes_tensors = not inputs or (callable(call.case.op) and not hasattr(call.case.op, "is_layer"))
+    makes_tensors = not inputs or call.case.makes_tensors
 
     def op(flow, *args, **kwargs):
         with global_mode(makes_tensors, placement, everywhere):

@@ -18,6 +18,12 @@ def _dropout_operands(p: float, query: Tensor) -> tuple[Scalar | Value | None, f
     return next_key(None, query._place) if require_probability(p) else None, float(p)
 
 
+def scale_operand(scale: float | None, width: int) -> float | None:
+    """None for the default scale, however it was worked out, since cuDNN takes only that."""
+    is_default = scale is None or math.isclose(scale, max(width, 1) ** -0.5, rel_tol=1e-15)
+    return None if is_default else float(scale)  # type: ignore[arg-type]
+
+
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -56,7 +62,7 @@ def scaled_dot_product_attention(
                 f"attention: the mask must be bool or floating, and broadcast to {scores}, "
                 f"but is {attn_mask.dtype} of shape {attn_mask._shape}"
             )
-    scale = max(q[-1], 1) ** -0.5 if scale is None else scale
+    scale = scale_operand(scale, q[-1])
     dropout = _dropout_operands(dropout_p, query)
     return dispatch(
         ops.attention, query, key, value, attn_mask, scale, *dropout, causal=bool(is_causal)

@@ -20,15 +20,20 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     oneflow.Size([5, 2])
     """
     require_tensors(input, weight, optional=[bias])
+    require_linear("linear", input, weight, bias)
+    return dispatch(linalg.linear, input, weight, bias)
+
+
+def require_linear(name: str, input: Tensor, weight: Tensor, bias: Tensor | None) -> None:
+    """Refuse shapes that `linear` cannot take."""
     shape, weights = input._shape, weight._shape
     if len(weights) != 2 or shape[-1:] != weights[1:]:
         raise RuntimeError(
-            f"linear: input {shape} does not fit weight {weights}, which must be (out_features, "
+            f"{name}: input {shape} does not fit weight {weights}, which must be (out_features, "
             "in_features). Reshape the input, or build the layer with the input's last size."
         )
     if bias is not None and bias._shape not in (weights[:1], (1,), ()):
-        raise RuntimeError(f"linear: bias {bias._shape} does not fit weight {weights}")
-    return dispatch(linalg.linear, input, weight, bias)
+        raise RuntimeError(f"{name}: bias {bias._shape} does not fit weight {weights}")
 
 
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -131,7 +131,7 @@ def layer_norm(
     [[-1.0, 1.0]]
     """
     rank = _trailing_rank("layer_norm", input, normalized_shape, weight=weight, bias=bias)
-    return dispatch(ops.layer_norm, input, weight, bias, eps, rank=rank).cast(input.dtype)
+    return dispatch(ops.layer_norm, input, weight, bias, float(eps), rank=rank).cast(input.dtype)
 
 
 def rms_norm(
@@ -146,7 +146,7 @@ def rms_norm(
     [[1.0, -1.0]]
     """
     rank = _trailing_rank("rms_norm", input, normalized_shape, weight=weight)
-    return dispatch(ops.rms_norm, input, weight, eps, rank=rank).cast(input.dtype)
+    return dispatch(ops.rms_norm, input, weight, float(eps), rank=rank).cast(input.dtype)
 
 
 def group_norm(

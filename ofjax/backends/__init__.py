@@ -1,0 +1,3 @@
+"""Switches for how ops run on "cuda". An `nn.Graph` keeps those that it was built under."""
+
+from ofjax.backends import cuda, cudnn, mps, pallas

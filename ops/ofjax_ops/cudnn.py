@@ -1,0 +1,89 @@
+"""Convolution and attention in the forms that XLA hands to cuDNN."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ofjax_ops import attention as plain
+from ofjax_ops.convolution import Windows
+from ofjax_ops.differentiation import differentiable
+from ofjax_ops.target import Target
+
+
+def convolution(
+    _: Target, x: Array, weight: Array, bias: Array | None, *, windows: Windows, groups: int
+) -> Array:
+    """The op of this name as one XLA convolution, with the gradients that JAX derives."""
+    y = _convolve(x, weight, windows, groups)
+    return y if bias is None else y + bias
+
+
+def transposed_convolution(
+    _: Target, x: Array, weight: Array, bias: Array | None, *, windows: Windows, groups: int
+) -> Array:
+    """The op of this name, as the transpose of `convolution`."""
+    lengths = [window.source_length(count) for window, count in zip(windows, x.shape[1:])]
+    source = jnp.zeros((len(x), *lengths, weight.shape[1] * groups), x.dtype)
+    (y,) = jax.vjp(lambda source: _convolve(source, weight, windows, groups), source)[1](x)
+    return y if bias is None else y + bias
+
+
+def _convolve(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
+    space = "DHW"[-len(windows) :]
+    return lax.conv_general_dilated(
+        x,
+        weight,
+        window_strides=[window.stride for window in windows],
+        padding=[(window.low, window.high) for window in windows],
+        rhs_dilation=[window.dilation for window in windows],
+        dimension_numbers=(f"N{space}C", f"OI{space}", f"N{space}C"),
+        feature_group_count=groups,
+    )
+
+
+def takes_attention(
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None,
+    scale: Array | None,
+    dropout_key: Array | None,
+    *_: Array,
+    causal: bool,
+) -> bool:
+    """Whether attention is plain, and of a size that cuDNN has a kernel for."""
+    is_plain = mask is None and scale is None and dropout_key is None
+    is_batched = query.ndim == 4 and query.shape[:2] == key.shape[:2] and key.shape == value.shape
+    width, shortest = query.shape[-1], min(query.shape[-2], key.shape[-2])
+    return is_plain and is_batched and width % 8 == 0 and width <= 128 and shortest >= 16
+
+
+def attention(
+    target: Target, q: Array, k: Array, v: Array, *_: Array | None, causal: bool
+) -> Array:
+    """Plain attention over `(batch, heads, length, width)`."""
+
+    def reference(q: Array, k: Array, v: Array) -> Array:
+        return plain.attention(q, k, v, None, None, None, 0, causal=causal)
+
+    def fused(*operands: Array) -> Array:
+        q, k, v = (x.swapaxes(1, 2) for x in operands)
+        mixed = jax.nn.dot_product_attention(q, k, v, is_causal=causal, implementation="cudnn")
+        return mixed.swapaxes(1, 2)
+
+    passes = partial(_forward, fused), partial(_backward, fused)
+    return target.on_each_shard(differentiable(reference, *passes), 2, [q, k, v])
+
+
+def _forward(function: Callable, *operands: Array) -> tuple[Array, list[Array]]:
+    result, pullback = jax.vjp(function, *operands)
+    return result, jax.tree.leaves(pullback)
+
+
+def _backward(function: Callable, saved: list[Array], grad: Array, *operands: Array) -> tuple:
+    # This forward pass gives only the pullback's structure, and is never run.
+    structure = jax.tree.structure(jax.vjp(function, *operands)[1])
+    return jax.tree.unflatten(structure, saved)(grad)

@@ -1,0 +1,1 @@
+"""Pallas kernels for Mosaic GPU, forward and backward. `lowerings` says when an op uses one."""
