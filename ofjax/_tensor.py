@@ -17,6 +17,7 @@ from ofjax.core.layout import Layout
 from ofjax.core.placement import spread_of
 from ofjax.core.size import Size
 from ofjax.core.tensor_base import TensorBase, is_leaf, require_tensors, wrap
+from ofjax.engine.value import CPU
 from ofjax.functions import (
     activation,
     broadcasting,
@@ -318,7 +319,7 @@ class Tensor(TensorBase):
     # Conversions and copies.
     def cpu(self) -> Tensor:
         """The tensor on the CPU."""
-        return self.to(device="cpu")
+        return self.to(device=CPU)
 
     def cuda(self, device: DeviceLike | None = None, non_blocking: builtins.bool = False) -> Tensor:
         """The tensor on a GPU: the given one, or else its own or the current one."""

@@ -18,6 +18,20 @@ FORMS = {
     "columns": ("conv2d", (2, 3, 30, 31), (16, 3, 7, 7), {"stride": 2, "padding": 3}),
     "grouped": ("conv2d", (2, 32, 9, 9), (64, 4, 3, 3), {"groups": 8, "padding": 1}),
     "depthwise": ("conv2d", (2, 24, 9, 9), (24, 1, 5, 5), {"groups": 24, "padding": 2}),
+    "depthwise, phases": (
+        "conv2d",
+        (2, 6, 13, 16),
+        (12, 1, 5, 2),
+        {"groups": 6, "stride": (2, 3), "dilation": (1, 2), "padding": (5, 0)},
+    ),
+    "depthwise, transposed": (
+        "conv_transpose1d",
+        (2, 8, 17),
+        (8, 1, 4),
+        {"groups": 8, "stride": 3},
+    ),
+    "few positions": ("conv2d", (2, 24, 7, 6), (96, 24, 3, 3), {"padding": 1}),
+    "few positions, strided": ("conv3d", (1, 5, 6, 7, 4), (32, 5, 3, 2, 1), {"stride": 2}),
     "phases": ("conv2d", (2, 20, 19, 50), (8, 20, 4, 6), {"stride": (2, 3), "padding": (1, 2)}),
     "phases, transposed": (
         "conv_transpose1d",

@@ -38,7 +38,7 @@ class Size(tuple[int, ...]):
 def integers(arguments: Sequence[Any]) -> tuple[int, ...]:
     """Read `*sizes` or `*dims`: integers given one by one, or as one sequence."""
     if len(arguments) == 1 and (
-        isinstance(arguments[0], Sequence) or getattr(arguments[0], "ndim", False)
+        isinstance(arguments[0], (tuple, Sequence)) or getattr(arguments[0], "ndim", False)
     ):
         arguments = arguments[0]
     try:

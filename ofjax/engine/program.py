@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from ofjax.engine import disk_cache, heap, runtime, spans
 from ofjax.engine.counters import counters
-from ofjax.engine.kernel import Kernel
+from ofjax.engine.kernel import Kernel, PointwiseKernel
 from ofjax.engine.switches import switches
 from ofjax.engine.value import Place, Spec
 
@@ -28,7 +29,7 @@ _COMPILER_OPTIONS: dict[str, Any] = {
     # Otherwise a rank that compiles something on its own waits for the others to help it.
     "xla_gpu_shard_autotuning": False,
 }
-_WORTH_ASKING = 2**25
+_WORTH_ASKING, _WORTH_STORING = 2**25, 2**14
 
 # By name, for the profiler to find the ops in them.
 executables: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
@@ -77,11 +78,28 @@ def needed_for(outputs: Iterable[int], entries: Sequence[Entry]) -> list[Entry]:
     return kept[::-1]
 
 
-def replay(entries: Iterable[Entry], slots: dict[int, Any]) -> None:
+def replay(entries: Sequence[Entry], slots: dict[int, Any]) -> None:
     """Add the entries to the JAX program being traced, filling in their target slots."""
+    shared = _read_again(entries)
     for kernel, sources, targets in entries:
         with jax.named_scope(kernel.label):
-            slots.update(zip(targets, kernel.staged(*[slots[source] for source in sources])))
+            results = kernel.staged(*[slots[source] for source in sources])
+            if targets.start in shared and _is_worth_storing(kernel):
+                results = jax.lax.optimization_barrier(results)
+            slots.update(zip(targets, results))
+
+
+def _read_again(entries: Sequence[Entry]) -> set[int]:
+    """The slots that several entries read, of which one at least is not pointwise."""
+    readers = Counter(slot for entry in entries for slot in set(entry.sources))
+    whole = (e.sources for e in entries if not isinstance(e.kernel, PointwiseKernel))
+    return {slot for sources in whole for slot in sources if readers[slot] > 1}
+
+
+def _is_worth_storing(kernel: Kernel) -> bool:
+    """On the CPU, XLA repeats a pointwise op for each reader, and so a chain of residual sums."""
+    is_pointwise = isinstance(kernel, PointwiseKernel) and runtime.is_host(kernel.place)
+    return is_pointwise and math.prod(kernel.outputs[0].shape) >= _WORTH_STORING
 
 
 class Program:

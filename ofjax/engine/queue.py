@@ -8,7 +8,6 @@ import threading
 import typing
 import weakref
 from collections.abc import Iterator, Sequence
-from itertools import repeat
 from typing import Any
 
 import jax
@@ -31,7 +30,6 @@ _copied_once: weakref.WeakSet[Value] = weakref.WeakSet()
 # Every queue that a thread or a pending value still refers to, oldest first.
 _queues: weakref.WeakKeyDictionary[Queue, None] = weakref.WeakKeyDictionary()
 _forced_executor: Executor | None = None
-_NO_DATA = repeat(None)
 
 
 class Queue:
@@ -78,14 +76,16 @@ class Queue:
                 sources.append(operand.slot)
             else:
                 sources.append(self.slot_of(operand))
-        targets = range(len(slots), len(slots) + len(kernel.outputs))
-        results = list(map(Value, kernel.outputs, _NO_DATA, repeat(self), targets))
-        slots += [None] * len(results)
-        self._results += map(weakref.ref, results)
+        start, results = len(slots), []
+        for spec in kernel.outputs:
+            results.append(result := Value(spec, None, self, len(slots)))
+            self._results.append(weakref.ref(result))
+            slots.append(None)
+        targets = range(start, len(slots))
         self.entries.append(Entry(kernel, sources, targets))
         if explanation.current is not None:
             self._lines.append(users_line())
-        self._signature += (kernel.serial, targets.start, *sources)
+        self._signature += (kernel.serial, start, *sources)
         if self.check is not None and not self.check.suspect.isdisjoint(sources):
             self.check.suspect.update(targets)
         return results

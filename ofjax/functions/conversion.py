@@ -100,6 +100,8 @@ def _destination(input: Tensor, device: DeviceLike | None) -> Location:
 @keywords("pin_memory")
 def cast(x: Tensor, dtype: DType) -> Tensor:
     """The tensor with another dtype."""
+    if isinstance(x, TensorBase) and x.dtype is dtype:
+        return x
     return to(x, dtype=dtype)
 
 

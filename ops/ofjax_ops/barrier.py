@@ -1,5 +1,6 @@
 """A barrier to XLA's optimizations on the CPU, where they can do harm. Elsewhere it is nothing."""
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -17,9 +18,14 @@ mlir.register_lowering(_barrier, lambda _, *values: values)
 mlir.register_lowering(
     _barrier, mlir.lower_fun(lambda *arrays: lax.optimization_barrier(arrays)), platform="cpu"
 )
-# Only hand-written passes use it, so it need not hold in the derivatives of those.
-ad.primitive_jvps[_barrier] = lambda primals, tangents: (_barrier.bind(*primals), list(tangents))
+ad.primitive_jvps[_barrier] = lambda primals, tangents: (_barrier.bind(*primals), _of(tangents))
+ad.primitive_transposes[_barrier] = lambda cotangents, *_: _of(cotangents)
 batching.primitive_batchers[_barrier] = lambda arrays, axes: (_barrier.bind(*arrays), axes)
+
+
+def _of(derivatives: Sequence[Any]) -> list[Any]:
+    """A barrier for each by itself, since some may be zeros that exist only as symbols."""
+    return [each if type(each) is ad.Zero else cpu_barrier(each) for each in derivatives]
 
 
 def cpu_barrier(arrays: T) -> T:

@@ -14,9 +14,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ofjax_ops import winograd
+from ofjax_ops import depthwise, winograd
+from ofjax_ops.barrier import cpu_barrier
 from ofjax_ops.declaration import Cast, Family, Precision, op
-from ofjax_ops.products import project
+from ofjax_ops.products import project, row_major
 from ofjax_ops.windows import Window, taps, unfold
 
 Windows = tuple[Window, ...]
@@ -65,12 +66,14 @@ _transposed.defvjp(_transposed_forward, _transposed_backward)
 
 @partial(jax.custom_vjp, nondiff_argnums=(2, 3))
 def _convolve(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
+    if _is_depthwise(x, groups):
+        return depthwise.convolve(_repeated(x, weight), weight, windows)
     if groups > 1:
-        return _linear_form(x, weight, groups)(x, weight, windows)
+        return _by_columns(x, weight, windows)
+    if _is_pointwise(windows) or _has_few_positions(x, weight, windows):
+        return _by_rows(x, weight, windows)
     if winograd.suits(x, weight, windows):
         return winograd.convolve(x, weight)
-    if _is_pointwise(windows):
-        return _by_rows(x, weight, windows)
     space = "DHW"[-len(windows) :]
     return lax.conv_general_dilated(
         x,
@@ -88,6 +91,12 @@ def _forward(x: Array, weight: Array, windows: Windows, groups: int) -> tuple[Ar
 
 def _backward(windows: Windows, groups: int, saved: tuple, grad: Array) -> tuple[Array, Array]:
     x, weight = saved
+    if _is_depthwise(x, groups):
+        repeated, summed = jax.vjp(partial(_repeated, weight=weight), x)
+        (x_grad,) = summed(depthwise.input_gradient(grad, weight, windows, repeated.shape))
+        return x_grad, depthwise.weight_gradient(repeated, grad, windows)
+    if groups == 1 and _has_few_positions(x, weight, windows):
+        return jax.vjp(partial(_by_rows, windows=windows), x, weight)[1](grad)
     if groups == 1 and winograd.suits(x, weight, windows):
         return winograd.gradients(x, weight, grad)
     form = partial(_linear_form(x, weight, groups), windows=windows)
@@ -124,9 +133,7 @@ def _by_phases(grad: Array, weight: Array, windows: Windows, shape: tuple[int, .
     steps, phases = range(2, 2 + 2 * rank, 2), range(3, 2 + 2 * rank, 2)
     filters = lax.collapse(lax.rev(filters, steps).transpose(*phases, 1, 0, *steps), 0, rank + 1)
     # The fast convolution takes no padding that makes its result larger than its input.
-    padded = lax.optimization_barrier(
-        jnp.pad(grad, [(0, 0), *[(n - 1,) * 2 for n in sizes], (0, 0)])
-    )
+    padded = cpu_barrier(jnp.pad(grad, [(0, 0), *[(n - 1,) * 2 for n in sizes], (0, 0)]))
     y = _convolve(padded, filters, tuple(map(Window, sizes)), 1)
     lengths = [count * stride for count, stride in zip(y.shape[1:], strides)]
     y = jnp.moveaxis(
@@ -140,17 +147,31 @@ def _by_phases(grad: Array, weight: Array, windows: Windows, shape: tuple[int, .
 
 
 def _anew(saved: tuple, grad: Array) -> tuple:
-    return lax.optimization_barrier((saved, grad))[0]
+    return cpu_barrier((saved, grad))[0]
 
 
 def _is_pointwise(windows: Windows) -> bool:
     return all(window.size == 1 for window in windows)
 
 
+def _is_depthwise(x: Array, groups: int) -> bool:
+    return groups == x.shape[-1] > 1 and x.size > 0
+
+
+def _repeated(x: Array, weight: Array) -> Array:
+    """Each channel, once for each of its filters."""
+    return x if len(weight) == x.shape[-1] else jnp.repeat(x, len(weight) // x.shape[-1], axis=-1)
+
+
+def _has_few_positions(x: Array, weight: Array, windows: Windows) -> bool:
+    """Whether the patches are smaller than the filters, and so cheaper to put in another order."""
+    return not _is_pointwise(windows) and math.prod(_result_shape(x, weight, windows)[:-1]) <= len(
+        weight
+    )
+
+
 def _linear_form(x: Array, weight: Array, groups: int) -> Callable[..., Array]:
     """The convolution as slices and products, whose derived gradients are fast too."""
-    if groups == x.shape[-1] > 1:
-        return _depthwise
     has_short_rows = x.shape[-1] <= _FEW_CHANNELS and math.prod(weight.shape[2:]) > 1
     return _by_columns if groups > 1 or has_short_rows else _by_rows
 
@@ -160,13 +181,18 @@ def _result_shape(x: Array, weight: Array, windows: Windows) -> tuple[int, ...]:
 
 
 def _by_rows(x: Array, weight: Array, windows: Windows) -> Array:
-    """One row for each output position, holding its inputs as `(*kernel, channels)`."""
+    """One row for each output position, holding its inputs. The smaller operand is reordered."""
     rank, shape = len(windows), _result_shape(x, weight, windows)
+    keeps_filters = _has_few_positions(x, weight, windows)
     for axis in range(rank, 0, -1):
+        x = cpu_barrier(x) if keeps_filters else x
         x = jnp.moveaxis(unfold(x, axis, windows[axis - 1]), axis + 1, rank + 1)
+    if keeps_filters:
+        x = row_major(jnp.moveaxis(cpu_barrier(x), -1, rank + 1))
+    else:
+        weight = jnp.moveaxis(weight, 1, -1)
     patches = x.reshape(math.prod(shape[:-1]), math.prod(weight.shape[1:]))
-    filters = jnp.moveaxis(weight, 1, -1).reshape(len(weight), patches.shape[1])
-    return project(patches, filters).reshape(shape)
+    return project(patches, weight.reshape(len(weight), patches.shape[1])).reshape(shape)
 
 
 def _by_columns(x: Array, weight: Array, windows: Windows) -> Array:
@@ -174,7 +200,7 @@ def _by_columns(x: Array, weight: Array, windows: Windows) -> Array:
     shape, groups = _result_shape(x, weight, windows), x.shape[-1] // weight.shape[1]
     x = jnp.moveaxis(x, -1, 0)
     for window in reversed(windows):
-        x = jnp.stack(taps(lax.optimization_barrier(x), len(windows) + 1, window), 1)
+        x = jnp.stack(taps(cpu_barrier(x), len(windows) + 1, window), 1)
     columns = x.reshape(groups, math.prod(weight.shape[1:]), math.prod(shape[:-1]))
     filters = weight.reshape(groups, len(weight) // groups, columns.shape[1])
     y = _grouped_product(filters, columns).reshape(len(weight), *shape[:-1])
@@ -189,16 +215,7 @@ def _grouped_product(filters: Array, columns: Array) -> Array:
 def _grouped_product_backward(saved: tuple, grad: Array) -> tuple[Array, Array]:
     filters, columns = saved
     # The columns go on the left, where they need no packing.
-    return lax.optimization_barrier(columns @ grad.mT).mT, filters.mT @ grad
+    return cpu_barrier(columns @ grad.mT).mT, filters.mT @ grad
 
 
 _grouped_product.defvjp(lambda *pair: (_grouped_product(*pair), pair), _grouped_product_backward)
-
-
-def _depthwise(x: Array, weight: Array, windows: Windows) -> Array:
-    shifted = [jnp.repeat(x, len(weight) // x.shape[-1], axis=-1)]
-    for axis, window in enumerate(windows, 1):
-        shifted = [tap for part in shifted for tap in taps(part, axis, window)]
-    factors = jnp.unstack(weight.reshape(len(weight), len(shifted)).T)
-    products = [part * factor for part, factor in zip(shifted, factors)]
-    return sum(products[1:], products[0])

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ofjax_ops.barrier import cpu_barrier
 from ofjax_ops.products import row_major
 from ofjax_ops.windows import Window
 
@@ -35,7 +36,7 @@ def _mixed(matrix: np.ndarray, parts: list[Array], axis: int) -> Array:
     """`matrix @ parts` along a new axis, as one loop that XLA may not merge with the next."""
     shape = [-1 if other == axis else 1 for other in range(parts[0].ndim + 1)]
     terms = [jnp.expand_dims(x, axis) * column.reshape(shape) for x, column in zip(parts, matrix.T)]
-    return lax.optimization_barrier(sum(terms[1:], terms[0]))
+    return cpu_barrier(sum(terms[1:], terms[0]))
 
 
 def _to_tiles(x: Array, matrix: np.ndarray) -> Array:
@@ -43,7 +44,7 @@ def _to_tiles(x: Array, matrix: np.ndarray) -> Array:
     side = matrix.shape[1]
     margin, (rows, columns) = side // 2 - 1, [size + size % 2 for size in x.shape[1:3]]
     widths = [(margin, margin + size % 2) for size in x.shape[1:3]]
-    x = lax.optimization_barrier(jnp.pad(x, [(0, 0), *widths, (0, 0)]))
+    x = cpu_barrier(jnp.pad(x, [(0, 0), *widths, (0, 0)]))
     x = _mixed(matrix, [lax.slice_in_dim(x, i, i + rows - 1, 2, 1) for i in range(side)], 0)
     x = _mixed(matrix, [lax.slice_in_dim(x, i, i + columns - 1, 2, 3) for i in range(side)], 1)
     return x.reshape(16, -1, x.shape[-1])
@@ -73,5 +74,5 @@ def gradients(x: Array, weight: Array, grad: Array) -> tuple[Array, Array]:
     tiles = _to_tiles(grad, _INPUTS)
     x_grad = jnp.einsum("ato,aoi->ati", tiles, _transformed(weight, _TURNED_FILTERS))
     products = jnp.einsum("ato,ati->aoi", tiles, _to_tiles(x, _OUTPUTS.T)).reshape(16, -1)
-    weight_grad = row_major(lax.optimization_barrier(_TURNED_FILTERS.T @ products).T)
+    weight_grad = row_major(cpu_barrier(_TURNED_FILTERS.T @ products).T)
     return _from_tiles(x_grad, x), weight_grad.reshape(weight.shape)

@@ -1,7 +1,10 @@
 """Convolutions."""
 
+from functools import lru_cache
+
 from ofjax._tensor import Tensor
 from ofjax.core.dispatch import dispatch
+from ofjax.core.size import Shape
 from ofjax.core.tensor_base import require_tensors
 from ofjax.functions import vision
 from ofjax.nn.functional.spatial import PerAxis, per_axis, require_room, standardize, with_rank
@@ -15,16 +18,22 @@ def windows_for(
     """Read a convolution's geometry. `padding` may be "valid" or "same"."""
     rank = len(kernel)
     strides, dilations = per_axis(stride, rank, "stride"), per_axis(dilation, rank, "dilation")
+    widths = padding if isinstance(padding, str) else per_axis(padding, rank, "padding", minimum=0)
+    return _windows(kernel, strides, widths, dilations)
+
+
+@lru_cache(maxsize=1024)
+def _windows(kernel: Shape, strides: Shape, padding: Shape | str, dilations: Shape) -> ops.Windows:
     if padding == "same":
         if max(strides) > 1:
-            raise ValueError(f"padding='same' needs a stride of 1, but got {stride}")
+            raise ValueError(f"padding='same' needs a stride of 1, but got {strides}")
         totals = [(size - 1) * spacing for size, spacing in zip(kernel, dilations)]
     elif isinstance(padding, str):
         if padding != "valid":
             raise ValueError(f"padding must be integers, 'valid' or 'same', not {padding!r}")
-        totals = [0] * rank
+        totals = [0] * len(kernel)
     else:
-        totals = [2 * width for width in per_axis(padding, rank, "padding", minimum=0)]
+        totals = [2 * width for width in padding]
     axes = zip(kernel, strides, dilations, totals)
     return tuple(Window(size, by, spacing, n // 2, n - n // 2) for size, by, spacing, n in axes)
 

@@ -26,10 +26,10 @@ def _require_shape(
 
 def _channels(name: str, input: Tensor, **tensors: Tensor | None) -> int:
     require_tensors(input)
-    if input.ndim < 2:
-        raise RuntimeError(f"{name} needs (batch, channels, ...), but the shape is {input._shape}")
-    _require_shape(name, input, input._shape[1:2], **tensors)
-    return input._shape[1]
+    if len(shape := input._shape) < 2:
+        raise RuntimeError(f"{name} needs (batch, channels, ...), but the shape is {shape}")
+    _require_shape(name, input, shape[1:2], **tensors)
+    return shape[1]
 
 
 def _trailing_rank(
@@ -54,7 +54,8 @@ def _require_statistics(
 def _update(statistics: Sequence[Tensor | None], updated: Sequence[Tensor]) -> None:
     for statistic, new in zip(statistics, updated):
         if statistic is not None:
-            write(statistic, value_of(new.detach().cast(statistic.dtype)))
+            is_alike = new._spec is statistic._spec
+            write(statistic, value_of(new if is_alike else new.detach().cast(statistic.dtype)))
 
 
 def batch_norm(

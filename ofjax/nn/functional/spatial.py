@@ -49,6 +49,9 @@ class Layout(NamedTuple):
         return result.squeeze(0) if self.is_unbatched else result
 
 
+_STANDARD = Layout(False, False)
+
+
 def is_channels_last(name: str, data_format: str) -> bool:
     """Read a `data_format`."""
     if data_format not in ("channels_first", "channels_last"):
@@ -59,6 +62,8 @@ def is_channels_last(name: str, data_format: str) -> bool:
 def standardize(name: str, input: Tensor, rank: int, data_format: str) -> tuple[Tensor, Layout]:
     """The input as `(batch, channels, *space)`, and the layout that it came in."""
     require_tensors(input)
+    if len(input._shape) == rank + 2 and data_format == "channels_first":
+        return input, _STANDARD
     if input.ndim not in (rank + 1, rank + 2):
         raise RuntimeError(
             f"{name} needs an input of {rank + 2} dimensions, or {rank + 1} without a batch, "
@@ -71,7 +76,7 @@ def standardize(name: str, input: Tensor, rank: int, data_format: str) -> tuple[
 
 def require_room(name: str, input: Tensor, windows: Sequence[Window]) -> None:
     """Refuse an input that is smaller than one window."""
-    if any(window.count(size) < 1 for window, size in zip(windows, input._shape[2:])):
+    if min(map(Window.count, windows, input._shape[2:])) < 1:
         raise RuntimeError(
             f"{name}: a window of size {tuple(window.span for window in windows)} does not fit in "
             f"input {input._shape} with padding {tuple(window.low for window in windows)}"
