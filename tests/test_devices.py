@@ -1,5 +1,7 @@
 """Devices. Where there is no GPU, the CPU stands in for one, to test the bookkeeping."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -168,3 +170,34 @@ def test_switches_have_oneflows_defaults_and_refuse_other_values():
         flow.backends.pallas.mode = True
     script = "import oneflow as flow; print(flow.backends.cudnn.allow_tf32)"
     assert run_script(script, ONEFLOW_EP_CUDA_ENABLE_TF32_EXECUTION="0") == "False"
+
+
+@pytest.mark.parametrize("in_graph", [False, True])
+@pytest.mark.filterwarnings("ignore:a queue failed as one program")
+def test_out_of_memory_is_one_error_and_training_goes_on(like_a_gpu, monkeypatch, in_graph):
+    models = classifier().cuda(), classifier().cuda()
+    optimizers = [flow.optim.Adam(model.parameters()) for model in models]
+    steps = [
+        Train(*pair) if in_graph else partial(train_step, *pair) for pair in zip(models, optimizers)
+    ]
+    x, y = (tensor.cuda() for tensor in batch(0))
+    for step in steps * 3:
+        step(x, y)
+    with monkeypatch.context() as patch, pytest.raises(flow.cuda.OutOfMemoryError, match="MiB"):
+        patch.setattr(runtime, "memory_figures", lambda _: {"bytes_in_use": 0, "bytes_limit": 600})
+        steps[0](x, y)
+    assert_same_state(*models, 1e-6)
+    optimizers[0].zero_grad()
+    for step in steps:
+        step(x, y)
+    assert_same_state(*models, 1e-6)
+
+
+def test_a_result_too_large_for_the_device_raises(like_a_gpu, monkeypatch):
+    if flow.cuda.get_device_capability() == (0, 0):
+        monkeypatch.setattr(runtime, "memory_figures", lambda _: {"bytes_limit": 2**30})
+    x = flow.ones(2**20, 1, device="cuda")
+    with pytest.raises(flow.cuda.OutOfMemoryError, match="4,194,304 MiB more"):
+        y = x + x.T
+        y.cpu()
+    assert x.sum().item() == 2**20

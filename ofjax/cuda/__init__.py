@@ -32,7 +32,7 @@ from ofjax.cuda.random import (
     set_rng_state,
     set_rng_state_all,
 )
-from ofjax.engine.program import OutOfMemoryError
+from ofjax.engine.room import OutOfMemoryError
 
 BoolTensor = TypedTensor(dtypes.bool, is_cuda=True)
 ByteTensor = TypedTensor(dtypes.uint8, is_cuda=True)

@@ -7,10 +7,10 @@ from ofjax.engine import queue, runtime
 
 
 def _figure(device: DeviceLike | None, name: str) -> int:
-    """One of the allocator's figures. The CPU has no such allocator, and so reports 0."""
+    """One of the allocator's figures. With the CPU in the place of a GPU, it is 0."""
     place = gpu_of(device)
     queue.synchronize()
-    return (runtime.jax_device(place).memory_stats() or {}).get(name, 0)
+    return runtime.memory_figures(place).get(name, 0)
 
 
 def memory_allocated(device: DeviceLike | None = None) -> int:

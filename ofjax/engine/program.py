@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ofjax.engine import disk_cache, heap, runtime, spans
+from ofjax.engine import disk_cache, runtime, spans
 from ofjax.engine.counters import counters
 from ofjax.engine.kernel import Kernel, PointwiseKernel
+from ofjax.engine.room import Room
 from ofjax.engine.switches import switches
 from ofjax.engine.value import Place, Spec
 
@@ -29,14 +30,10 @@ _COMPILER_OPTIONS: dict[str, Any] = {
     # Otherwise a rank that compiles something on its own waits for the others to help it.
     "xla_gpu_shard_autotuning": False,
 }
-_WORTH_ASKING, _WORTH_STORING = 2**25, 2**14
+_WORTH_STORING = 2**14
 
 # By name, for the profiler to find the ops in them.
 executables: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
-
-
-class OutOfMemoryError(RuntimeError):
-    """An accelerator has no room for a step. What the step would have written keeps its value."""
 
 
 class MemoryUsage(NamedTuple):
@@ -163,12 +160,7 @@ class Program:
             sizes.alias_size_in_bytes,
             sizes.temp_size_in_bytes,
         )
-        needed = self.memory.total - self.memory.arguments
-        self._room = (
-            needed
-            if runtime.platform_of(last.place.kind) == "cpu" and needed > _WORTH_ASKING
-            else 0
-        )
+        self._room = Room(last.place, self.memory.total - self.memory.arguments)
         self._arrays, self._packs, self._returned = arrays, packs, returned
         self._donated = len(donors)
         self.ops = len(entries)
@@ -187,8 +179,7 @@ class Program:
 
     def launch(self, slots: list[Any] | dict[int, Any]) -> None:
         """Start the program on the contents of `slots` and fill in its outputs, without waiting."""
-        if self._room:  # A launch that cannot get its memory has used up its donated inputs.
-            heap.make_room(self._room)
+        self._room.make()
         counters.launches += 1
         counters.donated_buffers += self._donated
         packs = [np.array([slots[s] for s in members], d) for d, members in self._packs.items()]

@@ -89,6 +89,11 @@ def jax_device(place: Location) -> jax.Device:
     return _devices(platform_of(place.kind))[place.number if job.WORLD_SIZE == 1 else 0]
 
 
+def memory_figures(place: Location) -> dict[str, int]:
+    """The figures of an accelerator's allocator, by XLA's names. The CPU has none."""
+    return jax_device(place).memory_stats() or {}
+
+
 @cache
 def _devices(platform: str) -> list[jax.Device]:
     global _starting_process
