@@ -33,7 +33,7 @@ class Lowering(NamedTuple):
     Attributes:
         runs_on: Whether a target has what the form needs.
         takes: Whether the form is right for the operands.
-        pays: For a Pallas kernel, whether it beat the alternative on such operands, on an H100.
+        pays: For a Pallas kernel, whether it was measured to be faster on such operands.
     """
 
     form: Callable[..., Any]
@@ -67,23 +67,7 @@ def _not_plain_cpu(target: Target) -> bool:
     return _accelerator(target) or _interpreter(target)
 
 
-def _norm_pays(x: Array, *_: Any, rank: int) -> bool:
-    return False
-
-
-def _softmax_pays(x: Array, *_: Any) -> bool:
-    return False
-
-
-def _loss_pays(scores: Array, *_: Any, **__: Any) -> bool:
-    return False
-
-
-def _attention_pays(query: Array, key: Array, *_: Any, **__: Any) -> bool:
-    return False
-
-
-def _glu_pays(x: Array, w: Array, *_: Any, **__: Any) -> bool:
+def _unmeasured(*_: Any, **__: Any) -> bool:
     return False
 
 
@@ -114,25 +98,25 @@ TABLE: dict[Op, list[Lowering]] = {
         Lowering(cudnn.transposed_convolution, _accelerator, _FLOATS)
     ],
     normalization.layer_norm: [
-        Lowering(forms.layer_norm, _pallas, _SINGLE, forms.takes_norm, _norm_pays)
+        Lowering(forms.layer_norm, _pallas, _SINGLE, forms.takes_norm, _unmeasured)
     ],
     normalization.rms_norm: [
-        Lowering(forms.rms_norm, _pallas, _SINGLE, forms.takes_norm, _norm_pays)
+        Lowering(forms.rms_norm, _pallas, _SINGLE, forms.takes_norm, _unmeasured)
     ],
     fused.masked_softmax: [
-        Lowering(forms.masked_softmax, _pallas, _SINGLE, forms.takes_softmax, _softmax_pays)
+        Lowering(forms.masked_softmax, _pallas, _SINGLE, forms.takes_softmax, _unmeasured)
     ],
-    loss.class_loss: [Lowering(forms.class_loss, _pallas, _SINGLE, forms.takes_loss, _loss_pays)],
+    loss.class_loss: [Lowering(forms.class_loss, _pallas, _SINGLE, forms.takes_loss, _unmeasured)],
     attention.attention: [
         Lowering(cudnn.attention, _ampere, _HALVES, cudnn.takes_attention),
-        Lowering(forms.attention, _hopper, _HALVES, forms.takes_attention, _attention_pays),
+        Lowering(forms.attention, _hopper, _HALVES, forms.takes_attention, _unmeasured),
         Lowering(forms.attention, _interpreter, _SINGLE, forms.takes_attention),
         Lowering(_attention_on_tensor_cores, _accelerator, _HALVES),
     ],
     attention.multi_head_attention: [Lowering(_layer_attention, _not_plain_cpu, _SINGLE)],
     fused.multi_head_attention: [Lowering(_fused_attention, _not_plain_cpu, _SINGLE)],
     fused.gated_linear: [
-        Lowering(forms.gated_linear, _hopper, _HALVES, forms.takes_glu, _glu_pays),
+        Lowering(forms.gated_linear, _hopper, _HALVES, forms.takes_glu, _unmeasured),
         Lowering(forms.gated_linear, _interpreter, _SINGLE, forms.takes_glu),
     ],
 }
