@@ -12,6 +12,7 @@ import numpy as np
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
 from ofjax.core.dispatch import read
+from ofjax.serialization import checksum
 from ofjax.serialization.files import durable, replacing
 from ofjax.serialization.format import PICKLE_NAME, TYPE_CODES, dtype_of
 from ofjax.serialization.pickler import Pickler, raw_bytes
@@ -64,10 +65,11 @@ def write_directory(obj: Any, path: Path) -> None:
         new.append(folder := next(free))
         folder.mkdir()
         dims = "".join(f"  dim: {size}\n" for size in tensor._shape)
+        array = read(tensor)
         with durable(folder / "meta") as meta, durable(folder / "out") as out:
             meta.write(f"shape {{\n{dims}}}\ndata_type: {TYPE_CODES[tensor.dtype][0]}\n".encode())
-            out.write(raw_bytes(read(tensor)))
-        return {"path": folder.name}
+            out.write(raw_bytes(array))
+        return {"path": folder.name, "crc32": checksum.of_array(array)}
 
     with replacing(path / PICKLE_NAME) as file:
         try:
@@ -80,11 +82,13 @@ def write_directory(obj: Any, path: Path) -> None:
         leftover.unlink(missing_ok=True)
 
 
-def read_array(root: Path, name: str) -> np.ndarray:
-    """The elements in one tensor's folder."""
+def read_array(root: Path, name: str, crc32: int | None = None) -> np.ndarray:
+    """The elements in one tensor's folder, which must have the checksum, if there is one."""
     meta, out = root / name / "meta", root / name / "out"
     if not all(file.resolve().is_relative_to(root.resolve()) for file in (meta, out)):
         raise ValueError(f"the tensor {name!r} lies outside the checkpoint")
+    if not (meta.is_file() and out.is_file()):
+        raise ValueError(f"it lacks {name}/meta or {name}/out")
     text = meta.read_text()
     if not (code := re.search(r"data_type:\s*(\w+)", text)):
         raise ValueError(f"{name}/meta names no data_type")
@@ -96,7 +100,10 @@ def read_array(root: Path, name: str) -> np.ndarray:
         raise ValueError(
             f"{name}/out has {size} bytes, but a {dtype} tensor of shape {shape} has {wanted}"
         )
-    return np.fromfile(out, stored.numpy).astype(dtype.numpy, copy=False).reshape(shape)
+    array = np.fromfile(out, stored.numpy).astype(dtype.numpy, copy=False).reshape(shape)
+    if crc32 is not None and crc32 != checksum.of_array(array):
+        raise ValueError(f"{name} is damaged: its checksum does not match")
+    return array
 
 
 def read_named_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -14,6 +14,7 @@ from ofjax.core.device import Device
 from ofjax.core.dtype import bfloat16
 from ofjax.core.size import Size
 from ofjax.nn.parameter import Parameter
+from ofjax.serialization.checksum import Summed
 from ofjax.serialization.directory import read_array
 from ofjax.serialization.format import CHUNK_BYTES, VERSION, dtype_of
 from ofjax.serialization.pickler import NAMESPACES, raw_bytes
@@ -66,7 +67,7 @@ class _Reader(Unpickler):
             elif self._root is None:
                 raise ValueError("its tensors lie in folders beside it; load the directory")
             else:
-                array = read_array(self._root, state["path"])
+                array = read_array(self._root, state["path"], state.get("crc32"))
             self._elements[key] = tensor_of(array, self._map_location)
         requires_grad = state.get("requires_grad", issubclass(kind, Parameter))
         return as_instance(kind, self._elements[key], requires_grad, state.get("attributes", {}))
@@ -81,7 +82,9 @@ def read_pickle(
     file: IO[bytes], root: Path | None, map_location: MapLocation, trusted: bool
 ) -> Any:
     """The saved object. `root` is the directory that the tensors are in, if they are in one."""
-    contents = _Reader(file, root, map_location, trusted).load()
+    summed: Any = Summed(file)
+    contents = _Reader(summed, root, map_location, trusted).load()
+    summed.verify()
     if isinstance(contents, int) and contents == _OLD_PYTORCH_MAGIC:
         raise ValueError("it has the format of PyTorch before 1.6; save it again with a later one")
     if not isinstance(contents, dict) or not {"protocol_version", "data"} <= contents.keys():

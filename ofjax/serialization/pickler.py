@@ -17,6 +17,7 @@ from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
 from ofjax.core.device import Device
 from ofjax.core.dispatch import read
+from ofjax.serialization.checksum import Summed
 from ofjax.serialization.format import CHUNK_BYTES, MARKER, TYPE_CODES, VERSION
 
 # A class is stored under its public name, which outlives the file that defines it.
@@ -55,12 +56,14 @@ class Pickler(pickle._Pickler):
     """`store` gives the state that says where a tensor's elements are."""
 
     def __init__(self, file: IO[bytes], store: Callable[[Tensor], dict[str, Any]]) -> None:
-        super().__init__(file, protocol=4)
+        self._summed = Summed(file)
+        super().__init__(self._summed, protocol=4)
         self._store = store
         self._stored: dict[tuple, dict[str, Any]] = {}
 
     def dump(self, obj: Any) -> None:
         super().dump({"protocol_version": VERSION, MARKER: None, "data": obj})
+        self._summed.seal()
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, Tensor):

@@ -105,6 +105,8 @@ class _Reader(Unpickler):
 def read_pytorch_zip(file: IO[bytes], map_location: MapLocation, trusted: bool) -> Any:
     """The saved object, with ofjax's tensors in it."""
     with zipfile.ZipFile(file) as archive:
+        if any(entry.header_offset < 0 for entry in archive.infolist()):
+            raise ValueError("it is a damaged zip archive, from which bytes are missing")
         names = archive.namelist()
         folder = names[0].partition("/")[0]
         if f"{folder}/data.pkl" not in names or f"{folder}/constants.pkl" in names:
