@@ -25,9 +25,14 @@ if TYPE_CHECKING:
 
 def accumulate_gradients(seeds: Seeds, retain_graph: bool, create_graph: bool) -> None:
     """Add to the `grad` of every leaf, and every tensor that retains one, behind the seeds."""
+    GradMode(create_graph).run(_accumulate, seeds, retain_graph)
+    context.after_backward = not create_graph
+
+
+def _accumulate(seeds: Seeds, retain_graph: bool) -> None:
     nodes = reachable(edge[0] for edge, _ in seeds)
     targets = [(node, position) for node in nodes for position in node.receivers]
-    with GradMode(create_graph), _loss_scaling(seeds) as (seeds, unscaled):
+    with _loss_scaling(seeds) as (seeds, unscaled):
         # Nothing is written before the whole walk has succeeded.
         found = _walk(nodes, seeds, targets, retain_graph)
         callbacks: dict[Callable[[], None] | None, None] = {}
@@ -39,7 +44,6 @@ def accumulate_gradients(seeds: Seeds, retain_graph: bool, create_graph: bool) -
         del found
         for callback in filter(None, callbacks):
             callback()
-    context.after_backward = not create_graph
 
 
 @contextlib.contextmanager
@@ -84,10 +88,12 @@ def compute_gradients(
         if any(edge and edge[0] in useful for edge in node.edges):
             useful.add(node)
             ends.discard(node)
-    with GradMode(create_graph):
-        nodes = [node for node in nodes if node in useful]
-        found = _walk(nodes, seeds, targets, retain_graph, ends)
+
+    def gradients() -> list[Tensor | None]:
+        found = _walk([n for n in nodes if n in useful], seeds, targets, retain_graph, ends)
         return [clone(found[target]) if target in found else None for target in targets]
+
+    return GradMode(create_graph).run(gradients)
 
 
 def _walk(

@@ -29,11 +29,19 @@ class GradMode:
     def __exit__(self, *exception: object) -> None:
         context.grad_enabled = self._outer.pop()
 
+    def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function in this mode. Ctrl-C can stop an `__exit__`, but not this `finally`."""
+        outer = context.grad_enabled
+        try:
+            context.grad_enabled = self._enabled
+            return function(*args, **kwargs)
+        finally:
+            context.grad_enabled = outer
+
     def __call__(self, function: F) -> F:
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            with GradMode(self._enabled):
-                return function(*args, **kwargs)
+            return self.run(function, *args, **kwargs)
 
         @functools.wraps(function)
         def generate(*args: Any, **kwargs: Any) -> Generator:

@@ -78,8 +78,7 @@ class Queue:
                 sources.append(self.slot_of(operand))
         start, results = len(slots), []
         for spec in kernel.outputs:
-            results.append(result := Value(spec, None, self, len(slots)))
-            self._results.append(weakref.ref(result))
+            results.append(Value(spec, None, self, len(slots)))
             slots.append(None)
         targets = range(start, len(slots))
         self.entries.append(Entry(kernel, sources, targets))
@@ -88,6 +87,8 @@ class Queue:
         self._signature += (kernel.serial, start, *sources)
         if self.check is not None and not self.check.suspect.isdisjoint(sources):
             self.check.suspect.update(targets)
+        # Last, so that a call which Ctrl-C has cut short has no outputs, and is never run.
+        self._results += map(weakref.ref, results)
         return results
 
     def slot_of(self, value: Value) -> int:

@@ -1,4 +1,4 @@
-"""Holds back Ctrl-C while a queue runs."""
+"""Holds back Ctrl-C while a queue runs, or an update is written."""
 
 import _signal  # `signal` without its conversions to enums, which cost ten times the call.
 import signal
@@ -11,7 +11,7 @@ class HeldSignals:
     """Inside this, Python's handlers for SIGINT and SIGTERM wait. A second signal does not.
 
     A handler would otherwise run just as a launch returns: its inputs donated, and its results
-    not yet stored.
+    not yet stored. Or it would run when only some parameters have been replaced.
     """
 
     def __enter__(self) -> None:
@@ -19,7 +19,9 @@ class HeldSignals:
         self._held: int | None = None
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                if callable(handler := _signal.getsignal(number)):
+                handler = _signal.getsignal(number)
+                is_held = isinstance(getattr(handler, "__self__", None), HeldSignals)
+                if callable(handler) and not is_held:
                     self._handlers[number] = handler
                     _signal.signal(number, self._hold)
 

@@ -17,6 +17,7 @@ from ofjax.core.mutation import write_all
 from ofjax.core.recorder import cut
 from ofjax.core.tensor_base import by_placement, wrap
 from ofjax.engine import job
+from ofjax.engine.signals import HeldSignals
 from ofjax.engine.value import Value, Zeros
 from ofjax.functions.creation import as_tensor
 from ofjax.functions.global_tensors import placed
@@ -148,11 +149,12 @@ class Optimizer:
         if context.capture is not None:
             raise RuntimeError("a Graph steps its optimizers itself: use add_optimizer, not step()")
         result = None if closure is None else enable_grad()(closure)()
-        write_all(self._update())
-        if job.WORLD_SIZE > 1:  # Replicas must round alike, whatever else their ranks have run.
-            context.queue.executor = "fused"
-        cut(ends_step=True)
-        self.state["step"] += 1
+        with HeldSignals():
+            write_all(self._update())
+            if job.WORLD_SIZE > 1:  # Replicas must round alike, whatever else their ranks have run.
+                context.queue.executor = "fused"
+            cut(ends_step=True)
+            self.state["step"] += 1
         return result
 
     def _update(self) -> list[tuple[Tensor, Value]]:

@@ -18,6 +18,7 @@ from ofjax.core.size import integers
 from ofjax.engine import collectives, job
 from ofjax.engine.lru import LruCache
 from ofjax.engine.program import MemoryUsage
+from ofjax.engine.signals import HeldSignals
 from ofjax.functions.printing import summaries
 from ofjax.nn.graph.graph_block import Blocks
 from ofjax.nn.graph.graph_config import GraphConfig
@@ -210,12 +211,13 @@ class Graph:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run the step. The outputs are nested as `build` returned them, and are off the tape."""
         step, inputs = self._step_for(args, kwargs)
-        step.training.catch_up()
-        with separate_step("fused"):
-            outputs = step(inputs)
-            queue = context.queue
-        vars(self)["_memory"] = step.captured.memory or queue.memory
-        step.training.note_call()
+        with HeldSignals():
+            step.training.catch_up()
+            with separate_step("fused"):
+                outputs = step(inputs)
+                queue = context.queue
+            vars(self)["_memory"] = step.captured.memory or queue.memory
+            step.training.note_call()
         return outputs
 
     def build_graph(self, *args: Any, **kwargs: Any) -> None:
