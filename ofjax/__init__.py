@@ -407,6 +407,7 @@ from ofjax.functions.views import (
 )
 from ofjax.functions.vision import deform_conv2d, nms, roi_align
 from ofjax.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d, pad
+from ofjax.nn.functional.sampling import distributed_partial_fc_sample
 from ofjax.serialization import load, save
 
 __version__ = "0.1.0"

@@ -197,7 +197,6 @@ def test_a_result_too_large_for_the_device_raises(like_a_gpu, monkeypatch):
     if flow.cuda.get_device_capability() == (0, 0):
         monkeypatch.setattr(runtime, "memory_figures", lambda _: {"bytes_limit": 2**30})
     x = flow.ones(2**20, 1, device="cuda")
-    with pytest.raises(flow.cuda.OutOfMemoryError, match="4,194,304 MiB more"):
-        y = x + x.T
-        y.cpu()
+    with pytest.raises(flow.cuda.OutOfMemoryError, match="4,194,304 MiB"):
+        x + x.T
     assert x.sum().item() == 2**20

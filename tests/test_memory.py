@@ -59,3 +59,24 @@ def test_reshaping_a_parameter_in_place_needs_no_grad():
 
 def test_the_numpy_dtype_of_a_dtype():
     assert flow.framework.dtype.convert_oneflow_dtype_to_numpy_dtype(flow.half) is np.float16
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: flow.zeros(10**13),
+        lambda: flow.randn(10**10, 10**10),
+        lambda: flow.arange(10**13),
+        lambda: flow.randperm(10**13),
+        lambda: flow.eye(10**7),
+        lambda: flow.ones(10**7, 1) @ flow.ones(1, 10**7),
+        lambda: flow.ones(1).repeat(10**13),
+        lambda: flow.nn.Linear(10**7, 10**7),
+        lambda: flow.nn.functional.one_hot(flow.tensor([0]), 10**13),
+        lambda: flow.nn.functional.pad(flow.ones(1), (0, 10**13)),
+    ],
+)
+def test_an_absurd_size_raises_at_the_call(make):
+    with pytest.raises(MemoryError, match=r"[\d,]+ [MT]iB"):
+        make()
+    assert flow.ones(1).expand(10**13)[-1].item() == 1

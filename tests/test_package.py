@@ -1,8 +1,12 @@
 """The alias, what importing does, and the disk cache: most of it needs a new process."""
 
 import inspect
+import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import jax
 import pytest
 
 import ofjax
@@ -105,3 +109,26 @@ def test_a_cache_that_the_user_configured_is_left_alone(tmp_path):
         print(jax.config.jax_compilation_cache_dir, jax.config.jax_compilation_cache_max_size)
     """
     assert run_script(script, JAX_COMPILATION_CACHE_DIR=str(tmp_path)) == f"{tmp_path} -1"
+
+
+def test_a_full_disk_and_a_shared_cache_change_no_bit(tmp_path):
+    resource = pytest.importorskip("resource")
+    train = partial(run_script, XDG_CACHE_HOME=str(tmp_path))
+    full = f"\n    import resource; resource.setrlimit({resource.RLIMIT_FSIZE}, (100, 100)){TRAIN}"
+    with ThreadPoolExecutor(2) as pool:
+        runs = [train(full), *pool.map(train, [TRAIN] * 2), train(TRAIN), train(TRAIN)]
+    assert len({run.split()[1] for run in runs}) == 1
+    assert runs[-1].startswith("1 ")
+
+
+def test_the_doctor_notices_a_real_oneflow(tmp_path):
+    def doctor():
+        command = [sys.executable, "-m", "ofjax", "--doctor"]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert (report := doctor()).returncode == 0
+    assert f"jax     {jax.__version__}\n" in report.stdout
+    (tmp_path / "oneflow").mkdir()
+    (tmp_path / "oneflow" / "__init__.py").touch()
+    assert (report := doctor()).returncode == 1
+    assert f"finds {tmp_path / 'oneflow' / '__init__.py'}, and not ofjax" in report.stderr

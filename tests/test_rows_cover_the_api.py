@@ -25,6 +25,8 @@ TESTED_IN = {
     "test_autograd.py": "backward is_grad_enabled register_hook requires_grad_ retain_grad",
     "test_devices.py": "cpu cuda is_offloaded offload",
     "test_checkpoints.py": "dtypes load save",
+    "test_readers.py": """CoinFlip CropMirrorNormalize GPTIndexedBinDataReader
+        distributed_partial_fc_sample""",
     "test_keywords.py": "get_num_threads set_num_threads",
     "test_fused_and_quantized.py": "min_max_observer moving_average_min_max_observer quantization",
     "test_mixed_precision.py": """get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype

@@ -21,10 +21,11 @@ from ofjax.core.spreading import common_placement, global_kernel
 from ofjax.core.targets import target_of
 from ofjax.core.untraced import untraced
 from ofjax.engine.kernel import Kernel, PointwiseKernel, TracedKernel
+from ofjax.engine.room import require_possible
 from ofjax.engine.runtime import own_place
 from ofjax.engine.spread import Spread
 from ofjax.engine.value import CPU, Location, Order, Spec, rearrange
-from ofjax_ops import pointwise
+from ofjax_ops import pointwise, views
 from ofjax_ops.declaration import Family, Op
 
 
@@ -92,6 +93,8 @@ class Plan:
         except (TypeError, ValueError) as error:
             raise RuntimeError(f"{op.name} cannot take the operands {inputs}: {error}") from None
         self.results = self.kernel.outputs[: self._result_count]
+        if op is not views.take:  # An expanded view takes no memory of its own.
+            require_possible(name, self.results, own)
         dtypes = {inputs[position].dtype for position in wanted}
         self.passes_gradient = op is pointwise.add and dtypes == {self.results[0].dtype}
         self.differentiable = [i for i, r in enumerate(self.results) if is_inexact(r.dtype)]

@@ -1,9 +1,7 @@
 """A GPU's memory, in bytes. Asking runs the pending ops, whose results take none until then."""
 
-import os
-
 from ofjax.core.device import DeviceLike, gpu_of
-from ofjax.engine import queue, runtime
+from ofjax.engine import queue, room, runtime
 
 
 def _figure(device: DeviceLike | None, name: str) -> int:
@@ -35,9 +33,7 @@ def max_memory_reserved(device: DeviceLike | None = None) -> int:
 
 def mem_get_info(device: DeviceLike | None = None) -> tuple[int, int]:
     """What is free and what there is, of the memory that this process may take."""
-    total = _figure(device, "bytes_limit")
-    if not total and hasattr(os, "sysconf"):
-        total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    total = room.capacity(gpu_of(device))
     return total - memory_allocated(device), total
 
 

@@ -45,6 +45,9 @@ class _Rank:
 def main() -> int:
     """Run the ranks that the command line asks for, and return the job's exit status."""
     options = _parse_arguments()
+    if os.name != "posix":
+        _say("the launcher needs Linux or macOS. On Windows, run it under WSL.")
+        return 1
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: signals.append(number))

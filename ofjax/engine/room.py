@@ -1,18 +1,42 @@
 """Makes sure of a program's memory before its launch, which would use up its donated inputs."""
 
+import math
+import os
+from collections.abc import Iterable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ofjax.engine import heap, runtime
-from ofjax.engine.value import Location
+from ofjax.engine import heap, job, runtime
+from ofjax.engine.value import Location, Spec
 
 _WORTH_ASKING = 2**25
-_MIB = 2**20
+_MIB, _ADDRESSABLE = 2**20, 2**44
 
 
-class OutOfMemoryError(RuntimeError):
-    """An accelerator has no room for a program. What that would have written keeps its value."""
+class OutOfMemoryError(RuntimeError, MemoryError):
+    """A device has no room for a result or a program. What that would write keeps its value."""
+
+
+def capacity(place: Location) -> int:
+    """The bytes that this process may take on a device."""
+    if runtime.platform_of(place.kind) != "cpu":
+        return runtime.memory_figures(place).get("bytes_limit", _ADDRESSABLE)
+    if not hasattr(os, "sysconf"):
+        return _ADDRESSABLE
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def require_possible(name: str, results: Iterable[Spec], place: Location) -> None:
+    """Refuse at the call a result that all the devices of the job together could not hold."""
+    for spec in results:
+        size = math.prod(spec.shape) * spec.dtype.itemsize
+        if size > _WORTH_ASKING and size > job.WORLD_SIZE * capacity(place):
+            raise OutOfMemoryError(
+                f"{name}: out of memory: a result of {spec} takes {size / _MIB:,.0f} MiB, and "
+                f"{place} has {capacity(place) / _MIB:,.0f} MiB in all"
+            )
 
 
 class Room:
@@ -30,7 +54,7 @@ class Room:
                 heap.make_room(self._size)
             return
         figures = runtime.memory_figures(self._place)
-        used, limit = figures.get("bytes_in_use", 0), figures.get("bytes_limit", np.inf)
+        used, limit = figures.get("bytes_in_use", 0), figures.get("bytes_limit", _ADDRESSABLE)
         # Enough bytes may be free and yet be in pieces, or taken by another process. Trying waits
         # for the device, so it is done only when more is in use than ever before.
         is_doubtful = self._size > _WORTH_ASKING and used > self._fitted_beside

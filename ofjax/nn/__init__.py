@@ -35,6 +35,7 @@ from ofjax.nn.modules.activation import (
     Threshold,
 )
 from ofjax.nn.modules.attention import MultiheadAttention
+from ofjax.nn.modules.augmentation import CoinFlip, CropMirrorNormalize
 from ofjax.nn.modules.batchnorm import (
     BatchNorm1d,
     BatchNorm2d,
@@ -156,6 +157,7 @@ from ofjax.nn.modules.similarity import (
     SoftMarginLoss,
     TripletMarginLoss,
 )
+from ofjax.nn.modules.token_reader import GPTIndexedBinDataReader
 from ofjax.nn.modules.transformer import (
     Transformer,
     TransformerDecoder,
