@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-kernels test-full lint bench bench-gpu
+.PHONY: demo test test-kernels test-full lint docs bench bench-gpu
 
 demo: $(VENV)/has-examples
 	$(BIN)/python examples/digits.py
@@ -23,9 +23,12 @@ lint: $(VENV)/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/has-docs
+	$(BIN)/mkdocs build --strict
+
 # Each one runs, even if an earlier one has missed a target.
 bench: $(VENV)/has-test
-	status=0; for name in run accumulation loader zero; do \
+	status=0; for name in run accumulation loader zero limits; do \
 	  $(BIN)/python benchmarks/$$name.py || status=1; \
 	done; exit $$status
 

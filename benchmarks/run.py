@@ -70,7 +70,7 @@ def measure(name: str, seconds: float, cache: str) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--seconds", type=float, default=20, help="time for each workload")
+    parser.add_argument("--seconds", type=float, default=10, help="time for each workload")
     arguments, missed = parser.parse_args(), []
     print(
         "| Workload | Side | Step, ms | Speed (range) | Target | First step, s "

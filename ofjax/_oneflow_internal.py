@@ -1,9 +1,14 @@
 """The names under which OneFlow's libraries, and its pickles, reach the basic classes."""
 
-from ofjax._tensor import Tensor
-from ofjax.core.device import Device as device
-from ofjax.core.dtype import DType as dtype
-from ofjax.core.generator import Generator
-from ofjax.core.placement import Placement as placement
-from ofjax.core.shipping import broadcast_object as cpu_broadcast
-from ofjax.core.size import Size
+from ofjax._tensor import Tensor as Tensor
+from ofjax.core.device import Device as _Device
+from ofjax.core.dtype import DType as _DType
+from ofjax.core.generator import Generator as Generator
+from ofjax.core.placement import Placement as _Placement
+from ofjax.core.shipping import broadcast_object
+from ofjax.core.size import Size as Size
+
+cpu_broadcast = broadcast_object
+device = _Device
+dtype = _DType
+placement = _Placement

@@ -44,6 +44,7 @@ from ofjax.functions import (
     restriding,
     scattering,
     searching,
+    shape as shapes,
     slicing,
     solving,
     sorting,
@@ -52,7 +53,6 @@ from ofjax.functions import (
     views,
     vision,
 )
-from ofjax.functions import shape as shapes
 
 _OPERANDS = (TensorBase, builtins.int, builtins.float, complex, np.generic)
 

@@ -15,8 +15,7 @@ from ofjax.functions.decomposition import (
 )
 from ofjax.functions.linalg import matmul
 from ofjax.functions.matrices import LinAlgError
-from ofjax.functions.norms import linalg_norm as norm
-from ofjax.functions.norms import matrix_norm, vector_norm
+from ofjax.functions.norms import linalg_norm as norm, matrix_norm, vector_norm
 from ofjax.functions.solving import matrix_power, slogdet, solve, solve_triangular
 
 __all__ = [

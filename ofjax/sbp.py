@@ -1,7 +1,6 @@
 """The ways in which a global tensor is spread along one axis of its placement."""
 
-from ofjax.core.placement import Sbp as sbp
-from ofjax.core.placement import split
+from ofjax.core.placement import Sbp as sbp, split
 from ofjax.engine.spread import BROADCAST, PARTIAL
 
 __all__ = ["broadcast", "partial_sum", "sbp", "split"]

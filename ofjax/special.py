@@ -1,9 +1,26 @@
 """Special functions."""
 
-from ofjax.functions.activation import log_softmax, softmax
-from ofjax.functions.pointwise import exp2, expm1, log1p, round
-from ofjax.functions.pointwise import sigmoid as expit
-from ofjax.functions.reduction import logsumexp
-from ofjax.functions.special import digamma, erf, erfc, erfinv, logit, sinc, xlogy, zeta
-from ofjax.functions.special import digamma as psi
-from ofjax.functions.special import lgamma as gammaln
+from ofjax.functions.activation import log_softmax as log_softmax, softmax as softmax
+from ofjax.functions.pointwise import (
+    exp2 as exp2,
+    expm1 as expm1,
+    log1p as log1p,
+    round as round,
+    sigmoid,
+)
+from ofjax.functions.reduction import logsumexp as logsumexp
+from ofjax.functions.special import (
+    digamma as digamma,
+    erf as erf,
+    erfc as erfc,
+    erfinv as erfinv,
+    lgamma,
+    logit as logit,
+    sinc as sinc,
+    xlogy as xlogy,
+    zeta as zeta,
+)
+
+expit = sigmoid
+gammaln = lgamma
+psi = digamma

@@ -15,7 +15,7 @@ from jax import lax
 import oneflow as flow
 from ofjax.core import recorder
 from ofjax.core.dispatch import dispatch, dispatch_many
-from ofjax.engine import executors
+from ofjax.engine import executors, kernel
 from ofjax.engine.lru import LruCache
 from ofjax_ops.declaration import op
 from support import Spent, assert_close, assert_same_state, batch, classifier, train_step
@@ -352,3 +352,21 @@ def test_a_small_loop_reads_a_donated_input_before_it_is_overwritten():
 
     for got, want in zip(results("fused"), results("numpy")):
         assert_close(got, want)
+
+
+def test_clearing_the_traces_of_jax_keeps_our_programs(monkeypatch):
+    def live_jaxprs():
+        gc.collect()
+        return sum(type(each).__name__ == "Jaxpr" for each in gc.get_objects())
+
+    model = classifier()
+    optimizer = flow.optim.SGD(model.parameters(), lr=0.1)
+    for step in range(4):
+        plain(model, optimizer, step)
+    before = live_jaxprs()
+    monkeypatch.setattr(kernel, "TRACES_BETWEEN_CLEARINGS", 1)
+    assert flow.ones(977, 3).sum().item() == 2931
+    assert live_jaxprs() < before
+    with Spent() as spent:
+        plain(model, optimizer, 4)
+    assert (spent.compiles, spent.launches) == (0, 1)

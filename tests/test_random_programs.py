@@ -36,6 +36,7 @@ STEPS = {
     "reshape": lambda f, x, y, k: x.reshape(k % 2 + 1, -1),
     "unsqueeze": lambda f, x, y, k: x.unsqueeze(k % 2),
     "diagonal": lambda f, x, y, k: x.diagonal(k - 1),
+    "unfold": lambda f, x, y, k: x.unfold(0, k % 2 + 1, 2),
     "detach": lambda f, x, y, k: x.detach(),
     "clone": lambda f, x, y, k: x.clone(),
     "contiguous": lambda f, x, y, k: x.contiguous(),
@@ -54,6 +55,7 @@ STEPS = {
     "step": lambda f, x, y, k: _written(x, f.no_grad()(lambda x: x.mul_(0.5))),
     "numpy": lambda f, x, y, k: _through_numpy(x, k),
 }
+COPIES = ("clone", "gather", "product", "sine", "matmul")
 EVENTS = ("keep an array", "read", "cut", "backward")
 SMALL = strategies.integers(0, 3)
 PROGRAMS = strategies.lists(
@@ -81,7 +83,9 @@ class Run:
             (x.sum() * 2 + self.leaf.sum()).backward(retain_graph=True)
             self.seen.append(self.leaf.grad.tolist())
         elif name != "cut":
-            self.tensors.append(STEPS[name](self.framework, x, y, k))
+            result = STEPS[name](self.framework, x, y, k)
+            # As in OneFlow, a new tensor is contiguous. PyTorch's would follow its operand.
+            self.tensors.append(result.contiguous() if name in COPIES else result)
         elif self.framework is flow:
             flow.engine.synchronize()
 

@@ -34,6 +34,20 @@ def test_from_numpy_shares_any_strided_array(part):
     assert whole.tolist() == expected.tolist()
 
 
+@pytest.mark.parametrize(
+    "view, written",
+    [
+        (lambda x: x.diagonal(), [0, 4, 8]),
+        (lambda x: x[1].unfold(0, 1, 2), [3, 5]),
+        (lambda x: x.as_strided((2, 2), (3, 1), 4), [4, 5, 7, 8]),
+    ],
+)
+def test_numpy_shares_every_kind_of_view(view, written):
+    x = flow.zeros(3, 3)
+    view(x).numpy()[...] = 1
+    assert x.flatten().nonzero().flatten().tolist() == written
+
+
 def test_from_numpy_keeps_the_strides():
     array = np.zeros((2, 3))
     turned = flow.from_numpy(array.T)

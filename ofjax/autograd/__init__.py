@@ -1,14 +1,21 @@
 """Reverse-mode differentiation."""
 
-from ofjax.autograd import functional, graph
-from ofjax.autograd.finite_differences import gradcheck, gradgradcheck
-from ofjax.autograd.function import Function, FunctionCtx
-from ofjax.autograd.functional import hessian, hvp, jacobian, jvp, vhp, vjp
-from ofjax.core.grad_mode import (
-    enable_grad,
-    inference_mode,
-    is_grad_enabled,
-    no_grad,
-    set_grad_enabled,
+from ofjax.autograd import functional as functional, graph as graph
+from ofjax.autograd.finite_differences import gradcheck as gradcheck, gradgradcheck as gradgradcheck
+from ofjax.autograd.function import Function as Function, FunctionCtx as FunctionCtx
+from ofjax.autograd.functional import (
+    hessian as hessian,
+    hvp as hvp,
+    jacobian as jacobian,
+    jvp as jvp,
+    vhp as vhp,
+    vjp as vjp,
 )
-from ofjax.functions.gradients import backward, grad
+from ofjax.core.grad_mode import (
+    enable_grad as enable_grad,
+    inference_mode as inference_mode,
+    is_grad_enabled as is_grad_enabled,
+    no_grad as no_grad,
+    set_grad_enabled as set_grad_enabled,
+)
+from ofjax.functions.gradients import backward as backward, grad as grad

@@ -1,3 +1,3 @@
 """Settings for the communication behind global tensors."""
 
-from ofjax.boxing import nccl
+from ofjax.boxing import nccl as nccl

@@ -114,9 +114,7 @@ def take_on_host(whole: np.ndarray, view: View | None) -> np.ndarray:
     if view is None or not view.steps:
         return whole
     starts = [start.to_numpy() if isinstance(start, Value) else start for start in view.starts]
-    if views.are_plain(view.steps):
-        return views.take(whole, *starts, steps=view.steps)
-    return run_on_host(views.take, whole, *starts, steps=view.steps)
+    return views.take(whole, *starts, steps=view.steps)
 
 
 def value_of(tensor: TensorBase) -> Value:

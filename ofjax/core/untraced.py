@@ -15,8 +15,7 @@ from ofjax.core.promotion import kind_of
 from ofjax.engine.kernel import ArrayFunction, Kernel, UntracedKernel, on_scalars
 from ofjax.engine.numpy_evaluator import HostFunction
 from ofjax.engine.value import Location, Shape, Spec, Zeros, rearrange
-from ofjax_ops import random, views
-from ofjax_ops import shape as shapes
+from ofjax_ops import random, shape as shapes, views
 from ofjax_ops.declaration import Op
 
 Recipe = tuple[Shape, np.dtype, HostFunction]
@@ -29,7 +28,7 @@ def untraced(
 ) -> Kernel | None:
     """The kernel for a call, if it needs no trace. `function` is the call on physical arrays."""
     options = dict(static)
-    if op is views.take and views.are_plain(**options):
+    if op is views.take:
         shape, dtype, on_host = _take(inputs, **options)
     elif op is views.put and _is_writable(**options):
         shape, dtype, on_host = _put(inputs, **options)

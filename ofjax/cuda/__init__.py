@@ -3,36 +3,36 @@
 from ofjax._tensor import TypedTensor
 from ofjax.core import dtype as dtypes
 from ofjax.core.generator import Generator, default_generator
-from ofjax.cuda import amp
+from ofjax.cuda import amp as amp
 from ofjax.cuda.devices import (
-    Event,
-    current_device,
-    device,
-    device_count,
-    get_device_capability,
-    get_device_name,
-    get_device_properties,
-    is_available,
-    set_device,
-    synchronize,
+    Event as Event,
+    current_device as current_device,
+    device as device,
+    device_count as device_count,
+    get_device_capability as get_device_capability,
+    get_device_name as get_device_name,
+    get_device_properties as get_device_properties,
+    is_available as is_available,
+    set_device as set_device,
+    synchronize as synchronize,
 )
 from ofjax.cuda.memory import (
-    empty_cache,
-    max_memory_allocated,
-    max_memory_reserved,
-    mem_get_info,
-    memory_allocated,
-    memory_reserved,
+    empty_cache as empty_cache,
+    max_memory_allocated as max_memory_allocated,
+    max_memory_reserved as max_memory_reserved,
+    mem_get_info as mem_get_info,
+    memory_allocated as memory_allocated,
+    memory_reserved as memory_reserved,
 )
 from ofjax.cuda.random import (
-    get_rng_state,
-    get_rng_state_all,
-    manual_seed,
-    manual_seed_all,
-    set_rng_state,
-    set_rng_state_all,
+    get_rng_state as get_rng_state,
+    get_rng_state_all as get_rng_state_all,
+    manual_seed as manual_seed,
+    manual_seed_all as manual_seed_all,
+    set_rng_state as set_rng_state,
+    set_rng_state_all as set_rng_state_all,
 )
-from ofjax.engine.room import OutOfMemoryError
+from ofjax.engine.room import OutOfMemoryError as OutOfMemoryError
 
 BoolTensor = TypedTensor(dtypes.bool, is_cuda=True)
 ByteTensor = TypedTensor(dtypes.uint8, is_cuda=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ofjax import comm, env
-from ofjax.env import get_local_rank
+from ofjax.env import get_local_rank as get_local_rank
 
 
 def _require_whole_job(group: None) -> None:

@@ -19,6 +19,9 @@ from ofjax.engine.value import CPU, Location, Order, Shape, Spec, inverse, rearr
 
 ArrayFunction = Callable[..., Sequence[Any]]
 
+# JAX keeps every trace of a `jax.numpy` function for ever, some 30 KB for each new batch size.
+TRACES_BETWEEN_CLEARINGS = 4096
+
 _serials = itertools.count()
 
 
@@ -186,5 +189,7 @@ def jit_named(name: str, function: ArrayFunction) -> Any:
 
 def _trace(staged: Any, inputs: list[tuple[Shape, np.dtype]]) -> Any:
     counters.traces += 1
+    if counters.traces % TRACES_BETWEEN_CLEARINGS == 0:
+        jax.clear_caches()
     with spans.span("engine:tracing"):
         return staged.trace(*[jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in inputs]).jaxpr

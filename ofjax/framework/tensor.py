@@ -1,3 +1,3 @@
 """OneFlow's path to the tensor class."""
 
-from ofjax._tensor import Tensor
+from ofjax._tensor import Tensor as Tensor

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ofjax.core import backward
-from ofjax.core import dtype as dtypes
+from ofjax.core import backward, dtype as dtypes
 from ofjax.core.context import context
 from ofjax.core.device import Device, DeviceLike, place_of
 from ofjax.core.dispatch import dispatch, read, take_on_host, value_of

@@ -25,8 +25,7 @@ from ofjax.functions.conversion import set_elements, shape_of
 from ofjax.functions.creation import tensor
 from ofjax.functions.global_tensors import placed
 from ofjax.functions.views import position_in
-from ofjax_ops import indexing as ops
-from ofjax_ops import logic
+from ofjax_ops import indexing as ops, logic
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor

@@ -13,8 +13,7 @@ from ofjax.core.mutation import inplace
 from ofjax.core.tensor_base import TensorBase
 from ofjax.engine.value import Number
 from ofjax.functions.keywords import keywords
-from ofjax_ops import checks
-from ofjax_ops import pointwise as ops
+from ofjax_ops import checks, pointwise as ops
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor

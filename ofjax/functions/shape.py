@@ -18,8 +18,7 @@ from ofjax.functions.gathering import require_integers
 from ofjax.functions.keywords import keywords
 from ofjax.functions.searching import searchsorted
 from ofjax.functions.views import atleast_1d, atleast_2d, atleast_3d
-from ofjax_ops import indexing
-from ofjax_ops import shape as ops
+from ofjax_ops import indexing, shape as ops
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor

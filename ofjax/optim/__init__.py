@@ -3,10 +3,15 @@
 `swa_utils` builds on `nn`, which builds on this package, so it is `nn.optimizer` that imports it.
 """
 
-from ofjax.optim import lr_scheduler
-from ofjax.optim.adam import LAMB, Adam, AdamW
-from ofjax.optim.adam_variants import Adamax, NAdam, RAdam
-from ofjax.optim.adaptive import Adadelta, Adagrad, RMSprop
-from ofjax.optim.lbfgs import LBFGS
-from ofjax.optim.optimizer import Optimizer
-from ofjax.optim.sgd import SGD
+from typing import TYPE_CHECKING
+
+from ofjax.optim import lr_scheduler as lr_scheduler
+from ofjax.optim.adam import LAMB as LAMB, Adam as Adam, AdamW as AdamW
+from ofjax.optim.adam_variants import Adamax as Adamax, NAdam as NAdam, RAdam as RAdam
+from ofjax.optim.adaptive import Adadelta as Adadelta, Adagrad as Adagrad, RMSprop as RMSprop
+from ofjax.optim.lbfgs import LBFGS as LBFGS
+from ofjax.optim.optimizer import Optimizer as Optimizer
+from ofjax.optim.sgd import SGD as SGD
+
+if TYPE_CHECKING:
+    from ofjax.optim import swa_utils as swa_utils

@@ -1,6 +1,7 @@
 """Reads JAX's trace, and names each of XLA's kernels after the op that it ends with."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -26,7 +27,9 @@ def read_events(path: Path) -> Iterator[Event]:
 
     for plane in jax.profiler.ProfileData.from_file(str(path)).planes:
         field = "cuda_time_total" if "GPU" in plane.name else "cpu_time_total"
-        events = [(event, dict(event.stats)) for line in plane.lines for event in line.events]
+        # jaxlib 0.11 warns as it defines the type of `stats`, and aborts if warnings are errors.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            events = [(event, dict(event.stats)) for line in plane.lines for event in line.events]
         # A kernel that hands its work to other threads ends in an event of its own.
         ends = {stats["_c"]: e.start_ns for e, stats in events if e.name.startswith("end: ")}
         for event, stats in events:

@@ -8,29 +8,25 @@ A step is a tuple, and static:
     ("strided", shape, strides, offset)
 
 A diagonal is the main one of the last two axes, which are equally long. Each select and slice
-also takes one start, which is data: a new index compiles nothing.
+also takes one start, which is data: a new index compiles nothing. From a NumPy array, `take`
+gives a NumPy view.
 """
 
 import operator
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from ofjax_ops.declaration import op
 from ofjax_ops.indexing import narrowed
 
 Step = tuple[Any, ...]
 Steps = tuple[Step, ...]
-
-
-def are_plain(steps: Steps) -> bool:
-    """Whether `take` uses NumPy alone for these steps, given a NumPy array and no traced start."""
-    return all(step[0] in ("reshape", "permute", "expand", "select", "slice") for step in steps)
 
 
 def _with_starts(steps: Steps, starts: tuple[Array, ...]) -> Iterator[tuple[Step, Any]]:
@@ -46,27 +42,35 @@ def _window(x: Any, start: Any, length: int, axis: int, stride: int = 1) -> Any:
     return window if stride == 1 else lax.slice_in_dim(window, 0, None, stride, axis)
 
 
-def _take_step(x: Array, step: Step, start: Array) -> Array:
+def _take_step(x: Any, step: Step, start: Any) -> Any:
+    on_host = isinstance(x, np.ndarray)
     match step:
         case ("reshape", shape):
             return x.reshape(shape)
         case ("permute", axes):
             return x.transpose(axes)
         case ("expand", shape):
-            return (np if isinstance(x, np.ndarray) else jnp).broadcast_to(x, shape)
+            return (np if on_host else jnp).broadcast_to(x, shape)
         case ("select", axis):
             return _window(x, start, 1, axis).squeeze(axis)
         case ("slice", axis, length, stride):
             return _window(x, start, length, axis, stride)
+        case ("diagonal",) if on_host:
+            return as_strided(x, x.shape[:-1], (*x.strides[:-2], sum(x.strides[-2:])))
         case ("diagonal",):
             count = x.shape[-1]
             flat = x.reshape(*x.shape[:-2], count * count)
             return lax.slice_in_dim(flat, 0, None, count + 1, -1)
+        case ("unfold", axis, size, stride) if on_host:
+            windows = sliding_window_view(x, size, axis, writeable=True)
+            return windows[(slice(None),) * axis + (slice(None, None, stride),)]
         case ("unfold", axis, size, stride):
             firsts = jnp.arange(0, x.shape[axis] - size + 1, stride)
             members = narrowed(firsts[:, None] + jnp.arange(size), x.shape[axis])
-            windows = jnp.take(x, members, axis, mode="clip")
-            return jnp.moveaxis(windows, axis + 1, -1)
+            return jnp.moveaxis(jnp.take(x, members, axis, mode="clip"), axis + 1, -1)
+        case ("strided", shape, strides, offset) if on_host:
+            rest = x.reshape(-1)[offset:]
+            return as_strided(rest, shape, [each * rest.strides[0] for each in strides])
         case ("strided", shape, strides, offset):
             grid = jnp.indices(shape, sparse=True)
             return x.ravel()[sum(map(operator.mul, grid, strides), jnp.full(shape, offset))]
@@ -75,9 +79,7 @@ def _take_step(x: Array, step: Step, start: Array) -> Array:
 
 def shape_after(shape: tuple[int, ...], step: Step) -> tuple[int, ...]:
     """The shape that a step leads to."""
-    if are_plain((step,)):
-        return _take_step(np.broadcast_to(False, shape), step, 0).shape  # type: ignore[arg-type]
-    return jax.eval_shape(partial(take, steps=(step,)), jax.ShapeDtypeStruct(shape, bool)).shape
+    return _take_step(np.broadcast_to(False, shape), step, 0).shape
 
 
 def _put_step(x: Array, part: Array, step: Step, start: Array) -> Array:

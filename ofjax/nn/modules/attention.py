@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from ofjax._tensor import Tensor
 from ofjax.core.device import DeviceLike
 from ofjax.core.dtype import DType
-from ofjax.nn import functional as F
-from ofjax.nn import init
+from ofjax.nn import functional as F, init
 from ofjax.nn.functional.attention import attend_by_heads
 from ofjax.nn.functional.dropping import require_probability
 from ofjax.nn.modules.dense import Linear

@@ -7,8 +7,7 @@ from ofjax.core import dtype as dtypes
 from ofjax.core.device import DeviceLike
 from ofjax.engine import job
 from ofjax.functions.creation import ones, zeros
-from ofjax.nn import functional as F
-from ofjax.nn import init
+from ofjax.nn import functional as F, init
 from ofjax.nn.functional.synchronized import sync_batch_norm
 from ofjax.nn.modules.module import Module
 from ofjax.nn.modules.normalization import AffineNorm

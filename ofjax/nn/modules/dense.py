@@ -8,8 +8,7 @@ from ofjax._tensor import Tensor
 from ofjax.core.device import DeviceLike
 from ofjax.core.dtype import DType
 from ofjax.functions.views import position_in
-from ofjax.nn import functional as F
-from ofjax.nn import init
+from ofjax.nn import functional as F, init
 from ofjax.nn.modules.layer import Layer, reset_by_fan_in
 from ofjax.nn.parameter import Parameter
 

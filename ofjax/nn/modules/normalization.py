@@ -5,8 +5,7 @@ from ofjax.core.device import DeviceLike
 from ofjax.core.dtype import DType, float16, float64
 from ofjax.core.size import new_shape
 from ofjax.functions.creation import SizeLike, ones
-from ofjax.nn import functional as F
-from ofjax.nn import init
+from ofjax.nn import functional as F, init
 from ofjax.nn.modules.layer import Layer
 from ofjax.nn.parameter import Parameter
 

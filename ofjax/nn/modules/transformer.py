@@ -9,8 +9,7 @@ from ofjax._tensor import Tensor
 from ofjax.core.device import DeviceLike
 from ofjax.core.dtype import DType
 from ofjax.functions.creation import full
-from ofjax.nn import functional as F
-from ofjax.nn import init
+from ofjax.nn import functional as F, init
 from ofjax.nn.modules.attention import MultiheadAttention
 from ofjax.nn.modules.container import ModuleList
 from ofjax.nn.modules.dense import Linear

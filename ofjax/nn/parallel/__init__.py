@@ -1,3 +1,3 @@
 """Data parallelism on local tensors."""
 
-from ofjax.nn.parallel.distributed import DistributedDataParallel
+from ofjax.nn.parallel.distributed import DistributedDataParallel as DistributedDataParallel

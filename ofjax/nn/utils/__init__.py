@@ -1,11 +1,18 @@
 """Functions on the parameters of a module, and on batches of sequences."""
 
-from ofjax.nn.utils import prune, rnn
+from ofjax.nn.utils import prune as prune, rnn as rnn
 from ofjax.nn.utils.normalization import (
-    remove_spectral_norm,
-    remove_weight_norm,
-    spectral_norm,
-    weight_norm,
+    remove_spectral_norm as remove_spectral_norm,
+    remove_weight_norm as remove_weight_norm,
+    spectral_norm as spectral_norm,
+    weight_norm as weight_norm,
 )
-from ofjax.nn.utils.parameters import parameters_to_vector, skip_init, vector_to_parameters
-from ofjax.optim.clipping import clip_grad_norm_, clip_grad_value_
+from ofjax.nn.utils.parameters import (
+    parameters_to_vector as parameters_to_vector,
+    skip_init as skip_init,
+    vector_to_parameters as vector_to_parameters,
+)
+from ofjax.optim.clipping import (
+    clip_grad_norm_ as clip_grad_norm_,
+    clip_grad_value_ as clip_grad_value_,
+)

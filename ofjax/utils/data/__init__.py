@@ -1,24 +1,33 @@
 """Data sets, samplers and the loader."""
 
-from ofjax.utils.data import _utils
-from ofjax.utils.data.collate import default_collate, default_convert
-from ofjax.utils.data.dataloader import DataLoader
+from ofjax.utils.data import (
+    _utils as _utils,
+    dataloader as dataloader,
+    dataset as dataset,
+    distributed as distributed,
+    sampler as sampler,
+)
+from ofjax.utils.data.collate import (
+    default_collate as default_collate,
+    default_convert as default_convert,
+)
+from ofjax.utils.data.dataloader import DataLoader as DataLoader
 from ofjax.utils.data.dataset import (
-    ChainDataset,
-    ConcatDataset,
-    Dataset,
-    IterableDataset,
-    Subset,
-    TensorDataset,
-    random_split,
+    ChainDataset as ChainDataset,
+    ConcatDataset as ConcatDataset,
+    Dataset as Dataset,
+    IterableDataset as IterableDataset,
+    Subset as Subset,
+    TensorDataset as TensorDataset,
+    random_split as random_split,
 )
-from ofjax.utils.data.distributed import DistributedSampler
+from ofjax.utils.data.distributed import DistributedSampler as DistributedSampler
 from ofjax.utils.data.sampler import (
-    BatchSampler,
-    RandomSampler,
-    Sampler,
-    SequentialSampler,
-    SubsetRandomSampler,
-    WeightedRandomSampler,
+    BatchSampler as BatchSampler,
+    RandomSampler as RandomSampler,
+    Sampler as Sampler,
+    SequentialSampler as SequentialSampler,
+    SubsetRandomSampler as SubsetRandomSampler,
+    WeightedRandomSampler as WeightedRandomSampler,
 )
-from ofjax.utils.data.worker import get_worker_info
+from ofjax.utils.data.worker import get_worker_info as get_worker_info

@@ -11,8 +11,7 @@ from typing import Any, Generic, TypeVar
 from ofjax.core.generator import Generator
 from ofjax.core.recorder import separate_step
 from ofjax.functions.random import randint
-from ofjax.utils.data.collate import default_collate as default_collate
-from ofjax.utils.data.collate import default_convert
+from ofjax.utils.data.collate import default_collate as default_collate, default_convert
 from ofjax.utils.data.dataset import Dataset, IterableDataset
 from ofjax.utils.data.fetcher import Fetcher
 from ofjax.utils.data.pool import Pool

@@ -9,8 +9,7 @@ from jax import Array, lax
 
 from ofjax_ops import loss
 from ofjax_ops.attention import as_bias, default_scale
-from ofjax_ops.pallas import attention as flash
-from ofjax_ops.pallas import cross_entropy, glu, norm, softmax
+from ofjax_ops.pallas import attention as flash, cross_entropy, glu, norm, softmax
 from ofjax_ops.pallas.machines import Hopper, Interpreter, Machine
 from ofjax_ops.target import Target
 

@@ -1,3 +1,3 @@
 """OneFlow's paths to the loader's parts."""
 
-from ofjax.utils.data._utils import worker
+from ofjax.utils.data._utils import worker as worker

@@ -1,4 +1,6 @@
 """OneFlow's path to what a worker uses."""
 
-from ofjax.utils.data.worker import ExceptionWrapper as ExceptionWrapper
-from ofjax.utils.data.worker import get_worker_info as get_worker_info
+from ofjax.utils.data.worker import (
+    ExceptionWrapper as ExceptionWrapper,
+    get_worker_info as get_worker_info,
+)
