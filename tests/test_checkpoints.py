@@ -106,7 +106,7 @@ def test_a_whole_module_needs_trust_and_is_stored_under_public_names(path):
     flow.save(model, path)
     with pytest.raises(pickle.UnpicklingError, match=r"Sequential.*weights_only=False"):
         flow.load(path)
-    assert b"ofjax" not in path.read_bytes()
+    assert b"ofjax" not in path.read_bytes().partition(b"ofjax-crc32")[0]
     x, _ = batch(0)
     assert_close(flow.load(path, weights_only=False)(x), model(x))
 
@@ -252,10 +252,11 @@ def test_damaged_and_foreign_files_are_named_with_their_cause(path):
 
     flow.save(flow.ones(50), path)
     whole = path.read_bytes()
-    for length in range(1, len(whole), 7):
+    for length in range(1, whole.index(b"\nofjax-crc32"), 7):
         refused(whole[:length], "cut short")
     refused(whole.replace((200).to_bytes(8, "little"), (2**50).to_bytes(8, "little")), "cut short")
-    refused(whole.replace(b"K\x01", b"K\x02", 1), "version 2")
+    refused(whole.replace(b"K\x01", b"K\x02", 1), "checksum")
+    refused(pickle.dumps({"protocol_version": 2, "data": None}), "version 2")
     refused(b"", "is empty")
     refused(b"<!DOCTYPE html>", "starts with b'<!DOCTYPE")
     refused(pickle.dumps([1]), "pickle.load")

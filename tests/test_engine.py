@@ -15,7 +15,7 @@ from jax import lax
 import oneflow as flow
 from ofjax.core import recorder
 from ofjax.core.dispatch import dispatch, dispatch_many
-from ofjax.engine import executors, kernel
+from ofjax.engine import executors, kernel, room
 from ofjax.engine.lru import LruCache
 from ofjax_ops.declaration import op
 from support import Spent, assert_close, assert_same_state, batch, classifier, train_step
@@ -276,7 +276,8 @@ def test_a_failed_op_fails_what_depends_on_it_and_undoes_its_writes(monkeypatch)
 
 
 @pytest.mark.filterwarnings("ignore:a queue failed")
-def test_running_out_of_memory_leaves_the_parameters_intact(executor):
+def test_running_out_of_memory_leaves_the_parameters_intact(executor, monkeypatch):
+    monkeypatch.setattr(room, "capacity", lambda place: 2**60)  # Or the call would refuse it.
     weight = flow.ones(4) * 2
     weight.tolist()
     weight -= flow.rand(2**23, 2**23).softmax(0)[0, :4]
@@ -355,18 +356,16 @@ def test_a_small_loop_reads_a_donated_input_before_it_is_overwritten():
 
 
 def test_clearing_the_traces_of_jax_keeps_our_programs(monkeypatch):
-    def live_jaxprs():
-        gc.collect()
-        return sum(type(each).__name__ == "Jaxpr" for each in gc.get_objects())
-
-    model = classifier()
+    traces, model = [], classifier()
+    foreign = jax.jit(traces.append)
     optimizer = flow.optim.SGD(model.parameters(), lr=0.1)
     for step in range(4):
         plain(model, optimizer, step)
-    before = live_jaxprs()
+    foreign(1), foreign(1)
     monkeypatch.setattr(kernel, "TRACES_BETWEEN_CLEARINGS", 1)
     assert flow.ones(977, 3).sum().item() == 2931
-    assert live_jaxprs() < before
+    foreign(1)
+    assert len(traces) == 2
     with Spent() as spent:
         plain(model, optimizer, 4)
     assert (spent.compiles, spent.launches) == (0, 1)

@@ -185,7 +185,7 @@ def test_a_packed_directory_of_one_named_variable(server):
     ("page", "pattern"),
     [
         (lambda _: b"<html>Please sign in</html>", "no checkpoint"),
-        (lambda _: (200, {}, saved()[:-20]), "cannot load"),
+        (lambda _: (200, {}, saved()[:-40]), "cannot load"),
         (lambda _: (200, {}, zipped({"w": saved()})[:-30]), "damaged"),
         (lambda _: zipped({"../../out": ""}), "outside"),
         (lambda folder: zipped({f"{folder}/out": ""}), "outside"),

@@ -16,7 +16,8 @@ def next_line():
 @pytest.mark.parametrize("way", ["numpy", "fused", "graph"])
 def test_a_profile_names_the_ops_however_they_ran(way, tmp_path):
     model = classifier()
-    optimizer = flow.optim.SGD(model.parameters(), 0.1)
+    # No other test has this update, so its program is new.
+    optimizer = flow.optim.SGD(model.parameters(), 0.1, 0.5, nesterov=True, maximize=True)
     graph = Train(model, optimizer, pieces=2)
     with (
         flow.engine.use_executor("numpy" if way == "numpy" else "fused"),

@@ -21,7 +21,9 @@ ENVIRONMENT = {
     [("tensors", 2), ("graphs", 2), ("local_replicas", 2), ("meshes", 4), ("on_cuda", 2)],
 )
 def test_on_ranks(name, ranks):
-    options = ("-qx", "-o", "addopts=", "-p", "no:cacheprovider", FOLDER / f"{name}.py")
+    # Ranks that share pytest's folders for temporary files trip its warnings as they clean up.
+    plugins = ("-p", "no:cacheprovider", "-p", "no:unraisableexception")
+    options = ("-qx", "-o", "addopts=", *plugins, FOLDER / f"{name}.py")
     done = launched(Path("pytest"), ranks, *options, flags=["-m"], timeout=900, env=ENVIRONMENT)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -234,7 +234,7 @@ class Graph:
         signature = (arguments, context.autocast, *[tensor._spec for tensor in inputs])
         step = self._steps.get(key := (signature, self._shapes_elsewhere(inputs)))
         if step is None or step.captured.is_stale():
-            is_first = self._last is None
+            is_first = self._last is None  # Only a recording tells whether the Graph is global.
             step = self._record(arguments, inputs)
             self._steps.put((signature, self._shapes_elsewhere(inputs)) if is_first else key, step)
             if complaint := self._watch.note(self.build, args, kwargs):
@@ -246,11 +246,8 @@ class Graph:
         if self._last is None or not self._last.captured.is_global:
             return ()
         local = [tensor._shape for tensor in inputs if tensor.is_local]
-        return (
-            tuple(map(tuple, collectives.exchange([hash(tuple(local))], range(job.WORLD_SIZE))))
-            if local
-            else ()
-        )
+        rows = collectives.exchange([hash(tuple(local))], range(job.WORLD_SIZE)) if local else []
+        return tuple(map(tuple, rows))
 
     def _record(self, arguments: Skeleton, inputs: list[Tensor]) -> Step:
         self._modules()
