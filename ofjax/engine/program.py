@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.extend.core import subjaxprs
 
 from ofjax.engine import disk_cache, runtime, spans
 from ofjax.engine.counters import counters
@@ -31,6 +32,8 @@ _COMPILER_OPTIONS: dict[str, Any] = {
     "xla_gpu_shard_autotuning": False,
 }
 _WORTH_STORING = 2**14
+# XLA's order for memory needs a fifth less of it, but a small step is 5% slower in that order.
+_WORTH_ORDERING_FOR_MEMORY = 2**33
 
 # By name, for the profiler to find the ops in them.
 executables: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
@@ -214,6 +217,13 @@ def _pair_donors(
     return donors
 
 
+def _bytes_made(jaxpr: Any) -> int:
+    """The size of all the results in a jaxpr, and in those that it calls."""
+    results = [var.aval for equation in jaxpr.eqns for var in equation.outvars]
+    own = sum(each.size * each.dtype.itemsize for each in results if hasattr(each, "dtype"))
+    return own + sum(map(_bytes_made, subjaxprs(jaxpr)))
+
+
 def compile_for(
     function: Any, arguments: Sequence[Any], shardings: Any, donated: Iterable[int] = ()
 ) -> Any:
@@ -221,8 +231,11 @@ def compile_for(
     jitted = jax.jit(function, donate_argnums=tuple(donated), out_shardings=shardings)
     counters.compiles += 1
     with spans.span("engine:compiling"):
-        lowered = jitted.lower(*arguments)
+        traced = jitted.trace(*arguments)
+        lowered = traced.lower()
         options = _COMPILER_OPTIONS | {"xla_gpu_deterministic_ops": switches.deterministic}
+        if _bytes_made(traced.jaxpr) > _WORTH_ORDERING_FOR_MEMORY:
+            options["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
         with disk_cache.repairing(function.__name__):
             executable = executables[function.__name__] = lowered.compile(options)
     return executable
