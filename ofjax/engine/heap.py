@@ -24,9 +24,8 @@ def keep_freed_memory() -> None:
     if glibc := _glibc():
         glibc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
         glibc.mallopt(_M_MMAP_MAX, 0)
-        glibc.mallopt(
-            _M_ARENA_MAX, 1
-        )  # The others map blocks over 64 MiB whatever M_MMAP_MAX says.
+        # Other arenas map blocks over 64 MiB whatever M_MMAP_MAX says.
+        glibc.mallopt(_M_ARENA_MAX, 1)
 
 
 def make_room(size: int) -> None:
