@@ -108,7 +108,7 @@ def _shift_right_logical(x: Array, bits: Array) -> Array:
 
 
 def _special(name: str, *operands: Array, **_: Any) -> Array:
-    import scipy.special  # JAX requires SciPy. It is slow to import, so this waits for a use.
+    import scipy.special  # It is slow to import, so this waits for a use.
 
     return getattr(scipy.special, name)(*operands)
 
