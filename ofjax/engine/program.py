@@ -33,7 +33,7 @@ _COMPILER_OPTIONS: dict[str, Any] = {
 }
 _WORTH_STORING = 2**14
 # XLA's order for memory needs a fifth less of it, but a small step is 5% slower in that order.
-_WORTH_ORDERING_FOR_MEMORY = 2**33
+_WORTH_ORDERING_FOR_MEMORY = 2**35  # Bytes of results, of which few exist at once.
 
 # By name, for the profiler to find the ops in them.
 executables: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
