@@ -26,7 +26,7 @@ def measure_on_each_rank() -> None:
 
     everyone = flow.placement.all("cpu")
     for stage in STAGES:
-        model, optimizer, *batch = transformer(flow, np.random.default_rng(0))
+        model, optimizer, *batch, _ = transformer(flow, np.random.default_rng(0))
         model.to_global(everyone, flow.sbp.broadcast)
         graph = training_graph(flow, model, optimizer, partial(loss_of, flow, model))
         graph.config.enable_zero(stage > 0, stage=max(stage, 1))
