@@ -295,8 +295,9 @@ def running(script, folder):
 @pytest.mark.parametrize("send, number", [("killpg", "SIGINT"), ("kill", "SIGKILL")])
 def test_stuck_workers_end_with_their_parent(send, number, tmp_path):
     script = """
-        import time
+        import signal, time
         from oneflow.utils import data
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         data.worker.GRACE_SECONDS = data.pool.GRACE_SECONDS = 0.2
         options = dict(num_workers=2, persistent_workers=True, multiprocessing_context="fork")
         loader = data.DataLoader([0, 0, 600, 600], None, collate_fn=time.sleep, **options)

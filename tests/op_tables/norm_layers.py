@@ -88,6 +88,7 @@ CASES = [
         alpha=[OMITTED, 0.5],
         beta=[OMITTED, 2.0],
         k=[OMITTED, 2.0],
+        contiguous=True,
     ),
     functional("instance_norm", FEATURES, None, None, WEIGHT, BIAS, eps=[OMITTED, 0.1]),
     functional("instance_norm", FEATURES, MEAN, VARIANCE, WEIGHT, BIAS, MODE, [OMITTED, 0.6]),

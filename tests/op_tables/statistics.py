@@ -1,5 +1,7 @@
 from math import inf, nan
 
+import numpy as np
+
 from harness import OMITTED, Case, DType, Refused, floats, ints, like, tensors, typed
 
 DISTINCT = typed("float32 float64", (2, 3, 4))
@@ -9,7 +11,7 @@ HOLES = tensors([[1, nan, 3, 0], [inf, 2, -1, 5]])
 TIES = tensors([[1, 3, 3, 1, 0], [2, 2, 0, 7, 2]])
 KEEP = [OMITTED, True]
 LABELS = typed("int64 int32", (9,), low=0, high=5)
-BOUNDS = tensors([-1, 0, 0, 1, 1.5], [0.5], [], [0, 1, nan]) + tensors([-1, 0, 0, 1], dtype="int64")
+BOUNDS = tensors([-1, 0, 0, 1, 1.5], [0.5], []) + tensors([-1, 0, 0, 1], dtype="int64")
 INTERPOLATIONS = [OMITTED, "lower", "higher", "midpoint", "nearest"]
 
 
@@ -18,6 +20,12 @@ def unique_as_int32(torch, x, **options):
     return (
         (result[0], *[extra.int() for extra in result[1:]]) if isinstance(result, tuple) else result
     )
+
+
+def searchsorted_by_numpy(torch, bounds, values, right=False):
+    """A NaN bound ranks last. A NaN that is sought goes to the very end, as in OneFlow."""
+    found = np.searchsorted(bounds.tolist(), values.tolist(), "right" if right else "left")
+    return torch.tensor(found).masked_fill(values.isnan(), len(bounds))
 
 
 CASES = [
@@ -91,6 +99,14 @@ CASES = [
         [*floats((2, 3)), *ints((4,)), *tensors([0, 1, nan, inf]), 0],
         out_int32=KEEP,
         right=KEEP,
+    ),
+    Case(
+        "searchsorted",
+        tensors([0, 1, nan], [0, nan, nan]),
+        tensors([-1, 0.5, 1, 1.5, inf, nan]),
+        right=KEEP,
+        reference=searchsorted_by_numpy,
+        unlike_oneflow="its search skips the numbers before a NaN",
     ),
     Case("searchsorted", tensors([[0, 1, 2], [-2, -1, 0]]), floats((2, 5)), right=KEEP),
     Case("bucketize", floats((2, 3), ()), BOUNDS[:2], right=KEEP),
