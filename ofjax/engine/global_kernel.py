@@ -16,6 +16,7 @@ from ofjax.engine import collectives, executors, sharding
 from ofjax.engine.kernel import ArrayFunction, Kernel, jit_named
 from ofjax.engine.lru import LruCache
 from ofjax.engine.program import Entry, MemoryUsage, Program, compile_for
+from ofjax.engine.scatters import with_even_scatters
 from ofjax.engine.spread import Spread
 from ofjax.engine.value import Number, Spec, Value, rearrange
 
@@ -28,8 +29,11 @@ class GlobalProgram(Program):
     def _compile(
         self, function: Any, inputs: Sequence[Spec], outputs: Sequence[Spec], donated: range
     ) -> tuple[Any, Callable[..., Any]]:
+        mesh = sharding.mesh_of(outputs[0].spread.whole)
+        guarded = with_even_scatters(function, mesh)
+
         def on_padded(*arrays: jax.Array) -> list[jax.Array]:
-            results = function(*map(sharding.without_padding, arrays, inputs))
+            results = guarded(*map(sharding.without_padding, arrays, inputs))
             return list(map(sharding.with_padding, results, outputs))
 
         on_padded.__name__ = function.__name__
@@ -41,7 +45,7 @@ class GlobalProgram(Program):
         ]
         shardings = list(map(sharding.sharding_of, outputs))
         executable = compile_for(on_padded, arguments, shardings, donated)
-        launch = collectives.launcher(executable, sharding.mesh_of(outputs[0].spread.whole))
+        launch = collectives.launcher(executable, mesh)
         return executable, lambda *data: launch(*map(sharding.assembled, data, inputs))
 
 

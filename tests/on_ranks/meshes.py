@@ -50,6 +50,35 @@ def test_rules_apply_per_mesh_axis(a, b, expected):
     assert_close(product.mean(0), (normal(5, 7) @ normal(7, 3)).mean(0), 1e-4)
 
 
+@pytest.mark.parametrize("sbp", [(S0, B), (B, S0)])
+def test_the_padding_of_uneven_indices_is_not_scattered(sbp):
+    ids = spread(flow.tensor([[1], [2], [2]]), sbp, MESH)
+    table = spread(flow.ones(3, 1).requires_grad_(), (B, B), MESH)
+    (F.embedding(ids, table) + 1).square().sum().backward()
+    assert table.grad.tolist() == [[0], [4], [8]]
+    lowest = spread(flow.full((3, 1), -9.0), (B, B), MESH)
+    assert lowest.scatter_reduce(0, ids, -ids.float(), "amax").tolist() == [[-9], [-1], [-2]]
+
+
+@pytest.mark.parametrize("micro_batches", [1, 2])
+def test_an_embedding_trains_on_uneven_batches(micro_batches):
+    layer = nn.Embedding.from_pretrained(flow.ones(3, 1), freeze=False).to_global(MESH, (B, B))
+
+    class Step(nn.Graph):
+        def __init__(self):
+            super().__init__()
+            self.layer = layer
+            self.add_optimizer(flow.optim.SGD(layer.parameters(), lr=1))
+            self.config.set_gradient_accumulation_steps(micro_batches)
+
+        def build(self, ids):
+            (loss := self.layer(ids).sum()).backward()
+            return loss
+
+    Step()(spread(flow.tensor([1, 2, 2] * micro_batches), (S0, B), MESH))
+    assert layer.weight.tolist() == [[1], [0], [-1]]
+
+
 def summed(x):
     """After a layer whose rows are split: the ranks of one batch add up their results."""
     return x.to_global(sbp=(S0, B)) if x.is_global else x
