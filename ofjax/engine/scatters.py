@@ -1,7 +1,7 @@
 """Keeps XLA from splitting a scatter's updates unevenly among only some of the ranks.
 
-JAX 0.10.2's partitioner then scatters the padding too, at index 0. Scatters also come from JAX's
-own derivatives, so the guard is put on whole programs, and not in the ops.
+JAX 0.10.2 and 0.11.2 then scatter the padding too, at index 0. Scatters also come from JAX's own
+derivatives, so the guard is put on whole programs, and not in the ops.
 """
 
 import math
@@ -44,7 +44,7 @@ def with_even_scatters(function: Callable[..., Any], mesh: Mesh) -> Callable[...
     return lambda *arrays: jaxpr_as_fun(guarded(jax.make_jaxpr(function)(*arrays)))(*arrays)
 
 
-def _even_scatter(scatter: JaxprEqn, mesh: Mesh, multiple: int) -> Iterator[JaxprEqn]:
+def _even_scatter(scatter: Any, mesh: Mesh, multiple: int) -> Iterator[JaxprEqn]:
     """The scatter, after constraints that keep whole each axis of updates that may split badly."""
     target, indices, updates = scatter.invars
     window = scatter.params["dimension_numbers"].update_window_dims
