@@ -18,7 +18,14 @@ ENVIRONMENT = {
 
 @pytest.mark.parametrize(
     "name, ranks",
-    [("tensors", 2), ("graphs", 2), ("local_replicas", 2), ("meshes", 4), ("on_cuda", 2)],
+    [
+        ("tensors", 2),
+        ("graphs", 2),
+        ("local_replicas", 2),
+        ("meshes", 4),
+        ("partitioner", 4),
+        ("on_cuda", 2),
+    ],
 )
 def test_on_ranks(name, ranks):
     # Ranks that share pytest's folders for temporary files trip its warnings as they clean up.

@@ -15,8 +15,8 @@ import numpy as np
 from ofjax.engine import collectives, executors, sharding
 from ofjax.engine.kernel import ArrayFunction, Kernel, jit_named
 from ofjax.engine.lru import LruCache
+from ofjax.engine.partitioning import safe_to_partition
 from ofjax.engine.program import Entry, MemoryUsage, Program, compile_for
-from ofjax.engine.scatters import with_even_scatters
 from ofjax.engine.spread import Spread
 from ofjax.engine.value import Number, Spec, Value, rearrange
 
@@ -30,7 +30,7 @@ class GlobalProgram(Program):
         self, function: Any, inputs: Sequence[Spec], outputs: Sequence[Spec], donated: range
     ) -> tuple[Any, Callable[..., Any]]:
         mesh = sharding.mesh_of(outputs[0].spread.whole)
-        guarded = with_even_scatters(function, mesh)
+        guarded = safe_to_partition(function, mesh)
 
         def on_padded(*arrays: jax.Array) -> list[jax.Array]:
             results = guarded(*map(sharding.without_padding, arrays, inputs))

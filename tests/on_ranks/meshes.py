@@ -60,6 +60,19 @@ def test_the_padding_of_uneven_indices_is_not_scattered(sbp):
     assert lowest.scatter_reduce(0, ids, -ids.float(), "amax").tolist() == [[-9], [-1], [-2]]
 
 
+@pytest.mark.parametrize(
+    "op", [lambda x, w: F.conv1d(x, w, padding=1), lambda x, _: flow.fft.ifft(x, 5, 1).abs()]
+)
+def test_ops_move_elements_along_split_dims(op):
+    local, weight = normal(2, 4, 5).requires_grad_(), normal(2, 4, 2)
+    x = spread(local, (S2, S1), MESH)
+    result, expected = op(x, spread(weight, (B, B), MESH)), op(local, weight)
+    assert_close(result, expected, 1e-4)
+    result.square().sum().backward()
+    expected.square().sum().backward()
+    assert_close(x.grad, local.grad, 1e-4)
+
+
 @pytest.mark.parametrize("micro_batches", [1, 2])
 def test_an_embedding_trains_on_uneven_batches(micro_batches):
     layer = nn.Embedding.from_pretrained(flow.ones(3, 1), freeze=False).to_global(MESH, (B, B))
