@@ -163,8 +163,7 @@ class Tensor(TensorBase):
     def __reversed__(self) -> Tensor:
         return shapes.flip(self, 0)
 
-    def __hash__(self) -> builtins.int:
-        return id(self)
+    __hash__ = object.__hash__
 
     def __int__(self) -> builtins.int:
         return builtins.int(self.item())
@@ -319,7 +318,7 @@ class Tensor(TensorBase):
     # Conversions and copies.
     def cpu(self) -> Tensor:
         """The tensor on the CPU."""
-        return self.to(device=CPU)
+        return self if self._place == CPU else self.to(device=CPU)
 
     def cuda(self, device: DeviceLike | None = None, non_blocking: builtins.bool = False) -> Tensor:
         """The tensor on a GPU: the given one, or else its own or the current one."""

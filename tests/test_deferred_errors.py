@@ -1,5 +1,6 @@
 """Bad indices whose values are not at hand: the error comes when the queue runs."""
 
+import math
 import threading
 
 import pytest
@@ -101,3 +102,12 @@ def test_a_bad_id_updates_no_group_even_if_its_gradient_does_not_use_the_id():
     with pytest.raises(IndexError, match="id 3"):
         optimizer.step()
     assert (state_of(table), bias.item()) == (before, 0)
+
+
+@pytest.mark.parametrize("count", [4, 64, 65, 1000])
+def test_labels_on_the_host_name_the_first_bad_one_at_the_call(count):
+    scores, labels = flow.zeros(count, 4), [1] * (count - 3)
+    loss = F.cross_entropy(scores, flow.tensor([*labels, -100, 0, 3]))
+    assert loss.item() == pytest.approx(math.log(4))
+    with pytest.raises(IndexError, match="label 7 is out of range"):
+        F.cross_entropy(scores, flow.tensor([*labels, -100, 7, -2]))

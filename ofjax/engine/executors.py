@@ -107,10 +107,10 @@ class _Run:
     def all(self) -> None:
         work, began = self._work, time.monotonic()
         steps = self._steps()
-        programs = [step.stored.program for step in steps if step.stored]
-        compiles = [each.compiled for each in programs if isinstance(each, Program)]
-        if not all(each.done() for each in compiles):
-            compiler.wait_for(compiles, began)
+        if new := [
+            step.stored.program for step in steps if step.stored and not step.stored.has_run
+        ]:
+            compiler.wait_for([each.compiled for each in new if isinstance(each, Program)], began)
         work.started, work.steps = True, []
         for step in steps:
             if step.stored is None or not self._as_one_program(step):
@@ -125,8 +125,9 @@ class _Run:
             return [Step(whole)]
         if self._way is None:
             return planner.steps()
-        ways = {"fused": planner.exact, "padded": planner.padded, "compiled": planner.compiled}
-        return [ways[self._way](whole)]
+        if self._way == "compiled":
+            return [planner.compiled(whole)]
+        return [planner.exact(whole) if self._way == "fused" else planner.padded(whole)]
 
     def _as_one_program(self, step: Step) -> bool:
         slots, count = self._work.slots, step.site.stop - step.site.start
@@ -140,21 +141,23 @@ class _Run:
             warnings.warn(message, RuntimeWarning, stacklevel=1)
             return False
         counters.fused_ops += count
-        counters.region_launches += count < len(self._kernels)
-        for slot in step.site.frees:
-            slots[slot] = None
+        if count < len(self._kernels):
+            counters.region_launches += 1
+            for slot in step.site.frees:
+                slots[slot] = None
         return True
 
     def _launch(self, step: Step) -> None:
         (site, account, stored), slots = step, self._work.slots
         assert account is not None and stored is not None
         program, region = stored.program, site.region
-        error = program if isinstance(program, Exception) else program.compiled.exception()
-        if error is not None:
-            ledger.abandon(account)
-            raise error
+        if not stored.has_run:
+            error = program if isinstance(program, Exception) else program.compiled.exception()
+            if error is not None:
+                ledger.abandon(account)
+                raise error
         assert isinstance(program, Program)
-        own = [slots[slot] for slot in site.inputs]
+        own = list(map(slots.__getitem__, site.inputs))
         own += [None] * (region.slot_count - len(own))
         if account.padding is None:
             program.launch(own)

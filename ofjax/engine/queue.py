@@ -74,8 +74,11 @@ class Queue(TraceBuilder):
 
     def record(self, kernel: Kernel, operands: Sequence[Value | Number]) -> list[Value]:
         """Append a call, and return its pending results. The caller holds `LOCK`."""
-        _, sources, targets = self.append(kernel, operands)
-        results = [Value(spec, None, self, slot) for spec, slot in zip(kernel.outputs, targets)]
+        entry = self.append(kernel, operands)
+        sources, targets = entry.sources, entry.targets
+        results: list[Value] = []
+        for spec in kernel.outputs:
+            results.append(Value(spec, None, self, targets.start + len(results)))
         if explanation.current is not None:
             self._lines.append(users_line())
         self._signature += (kernel.structure, targets.start, *sources)
@@ -94,7 +97,9 @@ class Queue(TraceBuilder):
             data = value.data
             if data is None or isinstance(data, Exception) or value.spec.place != self.place:
                 data = self._fetch(value)
-            slot = self.inputs[value] = self.new_slot(data)
+            slot = len(self.slots)
+            self.slots.append(data)
+            self.inputs[value] = slot
         return slot
 
     def _fetch(self, value: Value) -> Any:
@@ -122,7 +127,8 @@ class Queue(TraceBuilder):
         too, if that wants a slot that depends on the check, or if the first has ended.
         """
         with LOCK:
-            self.launch()
+            if self.entries or not self.sealed:
+                self.launch()
             if (check := self.check) is None:
                 return
             if check.owner is threading.current_thread() or check.is_abandoned:

@@ -4,7 +4,7 @@ import _signal  # `signal` without its conversions to enums, which cost ten time
 import signal
 import threading
 from collections.abc import Callable
-from types import FrameType
+from types import FrameType, MethodType
 
 
 class HeldSignals:
@@ -17,13 +17,14 @@ class HeldSignals:
     def __enter__(self) -> None:
         self._handlers: dict[int, Callable] = {}
         self._held: int | None = None
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                handler = _signal.getsignal(number)
-                is_held = isinstance(getattr(handler, "__self__", None), HeldSignals)
-                if callable(handler) and not is_held:
-                    self._handlers[number] = handler
-                    _signal.signal(number, self._hold)
+        for number in (_signal.SIGINT, _signal.SIGTERM):
+            handler = _signal.getsignal(number)
+            is_held = type(handler) is MethodType and type(handler.__self__) is HeldSignals
+            if callable(handler) and not is_held:
+                if threading.get_ident() != threading.main_thread().ident:
+                    return
+                self._handlers[number] = handler
+                _signal.signal(number, self._hold)
 
     def _hold(self, number: int, frame: FrameType | None) -> None:
         earlier, self._held = self._held, number

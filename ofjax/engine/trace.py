@@ -79,6 +79,11 @@ class Trace:
         calls = [(e.kernel.structure, *e.sources, e.targets) for e in self.entries]
         return digest(calls, self.outputs)
 
+    @property
+    def is_portable(self) -> bool:
+        """Whether its `key` means the same in another process."""
+        return all(entry.kernel.identity.is_portable for entry in self.entries)
+
     def depending_on(self, slots: Iterable[int]) -> set[int]:
         """These slots, and all that are computed from them."""
         found = set(slots)
@@ -127,10 +132,18 @@ class TraceBuilder:
 
     def append(self, kernel: Kernel, operands: Sequence[Value | Number]) -> Entry:
         """Add a call. Each number gets a slot of its own, so that it is data, and no constant."""
-        sources = [self.slot_of(x) if isinstance(x, Value) else self.new_slot(x) for x in operands]
-        start = len(self.slots)
-        self.slots += [None] * len(kernel.outputs)
-        self.entries.append(entry := Entry(kernel, sources, range(start, len(self.slots))))
+        sources, slots = [], self.slots
+        for operand in operands:  # Every op passes here, and a comprehension is slower.
+            if not isinstance(operand, Value):
+                sources.append(len(slots))
+                slots.append(operand)
+            elif operand.queue is self:
+                sources.append(operand.slot)
+            else:
+                sources.append(self.slot_of(operand))
+        start = len(slots)
+        slots += [None] * len(kernel.outputs)
+        self.entries.append(entry := Entry(kernel, sources, range(start, len(slots))))
         return entry
 
     def trace(self, outputs: Iterable[int]) -> Trace:

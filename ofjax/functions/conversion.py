@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -228,7 +229,7 @@ def tolist(input: Tensor) -> Any:
 
 def item(input: Tensor) -> Any:
     """The only element, as a Python number."""
-    if any(size != 1 for size in input._shape):
+    if math.prod(input._shape) != 1:
         raise RuntimeError(
             "can only convert a tensor of size 1 to a Python scalar, "
             f"but this one has shape {input._shape}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -183,7 +184,7 @@ def _seeds(outputs: Tensors, grads: Seeds) -> list[tuple[Edge, Tensor]]:
     for tensor, grad in zip(tensors, given):
         edge = _edge(tensor, "differentiate")
         if grad is None:
-            if any(size != 1 for size in tensor._shape):
+            if math.prod(tensor._shape) != 1:
                 raise RuntimeError(
                     "grad can be implicitly created only for scalar outputs, but this one has "
                     f"shape {tensor._shape}. Reduce it, or pass a gradient of that shape."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -20,7 +20,7 @@ from ofjax.core.tensor.mutation import write, write_all
 from ofjax.engine.cluster import world
 from ofjax.engine.queue import LOCK
 from ofjax.engine.signals import HeldSignals
-from ofjax.engine.value import Value, Zeros
+from ofjax.engine.value import Scalar, Value, Zeros
 from ofjax.functions.creation import as_tensor, full
 from ofjax.functions.global_tensors import placed
 from ofjax.functions.gradients import clear_grads
@@ -220,13 +220,12 @@ class Optimizer:
         writes: Writes = []
         for group, members in zip(self.param_groups, due):
             rule = self._rule(group)
-            feed = Feed(partial(self._hyperparameters, group), float, len(rule.data))
             placed_alike = by_placement(members).values()
             for params in [
                 s[i : i + _PER_OP] for s in placed_alike for i in range(0, len(s), _PER_OP)
             ]:
                 rows = [(p, p.grad, *self._state_of(p, group, rule.state)) for p in params]
-                data = numbers_for([feed])
+                data = self._numbers(group, rule)
                 values = [value_of(tensor) for row in rows for tensor in row]
                 static: dict[str, Any] = {
                     "rule": rule.function,
@@ -236,6 +235,12 @@ class Optimizer:
                 results = run(ops.update, *values, *data, **static, **rule.static)
                 writes += zip([t for param, _, *state in rows for t in (param, *state)], results)
         return writes
+
+    def _numbers(self, group: ParamGroup, rule: Rule) -> Sequence[Scalar | Value]:
+        """The rule's hyperparameters. A Graph fetches them anew for each call."""
+        if context.capture is None:
+            return list(map(float, rule.data))
+        return numbers_for([Feed(partial(self._hyperparameters, group), float, len(rule.data))])
 
     def _hyperparameters(self, group: ParamGroup) -> tuple[float, ...]:
         return self._rule(group).data

@@ -35,18 +35,18 @@ def accumulate_gradients(seeds: Seeds, retain_graph: bool, create_graph: bool) -
 
 
 def _accumulate(seeds: Seeds, retain_graph: bool) -> None:
-    nodes = reachable(edge[0] for edge, _ in seeds)
+    nodes = reachable([edge[0] for edge, _ in seeds])
     targets = [(node, position) for node in nodes for position in node.receivers]
     with (context.around_backward or _unchanged)(seeds) as (seeds, before_write):
         # Nothing is written before the whole walk has succeeded.
         found = _walk(nodes, seeds, targets, retain_graph)
         callbacks: dict[Callable[[], None] | None, None] = {}
-        for (node, position), grad in found.items():
-            tensor = node.receivers[position]()
-            if tensor is not None and tensor._edge is not None:
-                with LOCK:
+        with LOCK:
+            for (node, position), grad in found.items():
+                tensor = node.receivers[position]()
+                if tensor is not None and tensor._edge is not None:
                     _add_to_grad(tensor, before_write(tensor, grad))
-                callbacks[tensor._after_backward] = None
+                    callbacks[tensor._after_backward] = None
         del found
         for callback in filter(None, callbacks):
             callback()
@@ -87,7 +87,7 @@ def _walk(
 ) -> dict[Edge, Tensor]:
     """Send the seeds through the nodes, but not beyond `ends`, and return what the targets got."""
     pending: dict[Node, list[Tensor | None]] = {node: [None] * len(node.results) for node in nodes}
-    wanted, found, summed = set(targets), {}, set()
+    wanted, found, summed, widened = set(targets), {}, set(), set()
 
     def send(edge: Edge | None, grad: Tensor | None, source: Node | None) -> None:
         if edge is not None and grad is not None and edge[0] in pending:
@@ -100,17 +100,18 @@ def _walk(
     def to_add_to(edge: Edge, total: Tensor) -> Tensor:
         """From its third term on, a sum of halves is kept in float32."""
         if edge in summed and total._spec.dtype.itemsize < 4:
+            widened.add(edge)
             return dispatch(pointwise.cast, total, dtype=_FLOAT32)
         summed.add(edge)
         return total
 
-    def add_in_place(node: Node, grad: Tensor | None) -> bool:
+    def add_in_place(node: ViewNode, grad: Tensor | None) -> bool:
         """Add a view's gradient to its part of a sum that has begun, and say whether there is one.
 
         Otherwise each row that a loop takes from a tensor would cost a pass over all of it.
         """
         edge = node.edges[0]
-        if not (isinstance(node, ViewNode) and node.view.starts and edge and edge[0] in pending):
+        if not (node.view.starts and edge and edge[0] in pending):
             return False
         if (total := pending[edge[0]][edge[1]]) is None or total.is_global:
             return False
@@ -125,13 +126,16 @@ def _walk(
         for position, grad in enumerate(grads):
             if grad is not None:
                 has_gradient = True
-                if grad._spec.dtype != (dtype := node.results[position].dtype):
+                if (node, position) in widened:
+                    dtype = node.results[position].dtype
                     grad = grads[position] = dispatch(pointwise.cast, grad, dtype=dtype)
                 if position in node.hooks:
                     grad = grads[position] = _run_hooks(node, position, grad)
                 if (node, position) in wanted:
                     found[node, position] = grad
-        if has_gradient and node not in ends and node.edges and not add_in_place(node, grads[0]):
+        if has_gradient and node.edges and node not in ends:
+            if isinstance(node, ViewNode) and add_in_place(node, grads[0]):
+                continue
             for next_edge, grad in zip(node.edges, pull_back(node, grads)):
                 send(next_edge, grad, node)
             if not retain_graph:

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 ErrorFactory = Callable[[int], Exception]
 
+_FEW = 64  # Python checks this many integers sooner than NumPy starts its few ops.
+
 
 def checked(
     integers: TensorBase, make_error: ErrorFactory, valid: checks.Predicate, *parameters: int
@@ -36,9 +38,11 @@ def checked(
     if 0 in value.spec.shape:
         return value
     if is_materialized(value):
-        array = value.to_numpy().astype(np.int64, copy=False)
-        if not (good := valid(array, *parameters)).all():
-            raise make_error(int(array[~good].flat[0]))
+        array = value.to_numpy().astype(np.int64, copy=False).ravel()
+        suspects = array if array.size <= _FEW else array[~valid(array, *parameters)][:1]
+        for element in dict.fromkeys(suspects.tolist()):
+            if not valid(element, *parameters):
+                raise make_error(element)
         return value
     where = users_line()
 
@@ -90,8 +94,9 @@ def add_check(
         (check.fault,) = run(checks.first_fault, earlier, fault, len(check.error_factories))
         check.clear = None
     check.error_factories += error_factories
-    check.starts += [min([fault.slot, *[value.slot for value in suspects]])] * len(error_factories)
-    check.suspect.update(value.slot for value in suspects)
+    slots = [value.slot for value in suspects]
+    check.starts += [min([fault.slot, *slots])] * len(error_factories)
+    check.suspect.update(slots)
     check.restored.add(check.fault.slot)
 
 

@@ -74,13 +74,13 @@ def apply(
             specs.append(None)
             continue
         if isinstance(operand, TensorBase):
-            value: Value | Number = value_of(operand)
             if is_taping and (edge := edge_of(operand)):
                 edges[len(values)] = edge
+            values.append(value := value_of(operand))
+            specs.append(value.spec)
         else:
-            value = operand if type(operand) in (Value, float) else _as_data(operand)  # type: ignore[assignment]
-        values.append(value)
-        specs.append(value.spec if isinstance(value, Value) else SCALAR_SPECS[type(value)])
+            values.append(data := _as_data(operand))
+            specs.append(data.spec if isinstance(data, Value) else SCALAR_SPECS[type(data)])
 
     autocast = context.autocast if op.precision else ()
     plan = plan_for(
@@ -103,6 +103,8 @@ def apply(
 
 
 def _as_data(operand: Any) -> Value | Number:
+    if type(operand) in (Value, float):
+        return operand
     if isinstance(operand, np.generic):
         operand = operand.item()
     if isinstance(operand, (Value, bool)):
@@ -145,6 +147,8 @@ def take_on_host(whole: np.ndarray, view: View | None) -> np.ndarray:
 def value_of(tensor: TensorBase) -> Value:
     """The tensor's elements as they are now."""
     storage, view = tensor._storage, tensor._view
+    if view is None and type(value := storage.value) is Value and context.capture is None:
+        return value  # What `load` would give. Nearly every operand ends here.
     if view is None or not view.steps:
         return storage.load()
     if (buffer := storage.shared_buffer()) is not None:

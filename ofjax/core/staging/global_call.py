@@ -45,8 +45,7 @@ def kernel_of(loop: Loop) -> ImmediateKernel:
     inputs, outputs = flat(loop.argument_specs), flat(loop.result_specs)
     has_routines = any(isinstance(entry.kernel, Routine) for entry in body.trace.entries)
     is_one_program = len(body.places) == 1 and not has_routines
-    is_portable = all(entry.kernel.identity.is_portable for entry in body.trace.entries)
-    identity = Identity(loop.key, is_portable=is_portable)
+    identity = Identity(loop.key, is_portable=body.trace.is_portable)
     kernel: ImmediateKernel
     if loop.count > 1 and is_one_program and not any(spec.order for spec in inputs):
         place = body.placements[0]

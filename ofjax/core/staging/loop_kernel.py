@@ -42,7 +42,7 @@ class LoopKernel(PaddableKernel):
         identity = Identity(
             digest(body.trace.structure, signature, scalars, loop.count),
             loop.key,
-            all(member.identity.is_portable for member in self.members),
+            body.trace.is_portable,
         )
         super().__init__("graph", identity, self._exact, inputs, place)
         self.outputs = tuple(

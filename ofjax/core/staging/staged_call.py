@@ -16,7 +16,7 @@ from ofjax.core.staging import global_call
 from ofjax.core.staging.capture import Capture, Unwritten, numbers_for
 from ofjax.core.staging.loop import Loop
 from ofjax.core.staging.loop_kernel import LoopKernel, scalar_bits
-from ofjax.core.staging.staged_function import Arguments, Results, flat, grouped_like, staged
+from ofjax.core.staging.staged_function import Arguments, Results, flat, slices, staged
 from ofjax.core.tensor.base import wrap
 from ofjax.core.tensor.mutation import write_storages
 from ofjax.core.tensor.storage import Storage
@@ -30,6 +30,8 @@ from ofjax_ops import checks, pointwise, shape
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
+
+_SPEC, _REBINDINGS = attrgetter("spec"), attrgetter("rebindings")
 
 
 class StagedCall:
@@ -68,6 +70,7 @@ class StagedCall:
             value_at(np.array(checks.NO_FAULT), flag.spec.place) for flag in arguments.fault
         ]
         self._callee: ImmediateKernel | None = None
+        self._result_slices = slices(loop.body.results)
         self._kernels: dict[tuple[Spec, ...], LoopKernel] = {}
         self._donated: list[Storage] = []
         if body.placements:
@@ -123,7 +126,7 @@ class StagedCall:
         return self._count_rebindings() != self._rebindings
 
     def _count_rebindings(self) -> int:
-        return sum(map(attrgetter("rebindings"), self._written + self._read))
+        return sum(map(_REBINDINGS, self._written + self._read))
 
     @property
     def memory(self) -> MemoryUsage | None:
@@ -136,26 +139,27 @@ class StagedCall:
             self._caches = []
             given = self._arguments(inputs)
             if self._callee is None:
-                operands = [*flat(given), *self._constants]
-                values = record(self._kernel_for(operands), operands)
+                operands = flat((*given, self._constants))
+                values = record(self._kernel_for(given, operands), operands)
             else:
                 values = record(
                     self._callee, global_call.assembled_operands(given, self._constants)
                 )
-            results = grouped_like(self._loop.body.results, values)
-            outputs = [*results.outputs, *results.sums]
+            kept, sums, state, faults = map(values.__getitem__, self._result_slices)
+            outputs = kept + sums
             # The recording guarded these writes already.
-            write_storages(zip(self._written, results.state))
-            for fault in results.fault:
+            write_storages(zip(self._written, state))
+            for fault in faults:
                 add_check(fault, self._error_factories, outputs)
         return list(map(wrap, outputs))
 
-    def _kernel_for(self, operands: Sequence[Value | Number]) -> LoopKernel:
-        """The operands may differ from those recorded in their axis orders and devices."""
-        specs = tuple([x.spec if isinstance(x, Value) else SCALAR_SPECS[type(x)] for x in operands])
-        if specs not in self._kernels:
-            self._kernels[specs] = LoopKernel(self._loop, specs, self._place)
-        return self._kernels[specs]
+    def _kernel_for(self, given: Arguments, operands: Sequence[Value | Number]) -> LoopKernel:
+        """The tensors may differ from those recorded in their axis orders and devices."""
+        key = tuple(map(_SPEC, [*given.inputs, *given.state, *given.fixed]))
+        if (kernel := self._kernels.get(key)) is None:
+            specs = [x.spec if isinstance(x, Value) else SCALAR_SPECS[type(x)] for x in operands]
+            kernel = self._kernels[key] = LoopKernel(self._loop, specs, self._place)
+        return kernel
 
     @property
     def structure(self) -> int | None:
@@ -170,7 +174,7 @@ class StagedCall:
                 storage.value = Zeros(storage.value.spec)
         for storage in self._donated:
             global_call.prepare_to_donate(storage)
-        state, fixed = (list(map(Storage.load, each)) for each in (self._written, self._read))
+        state, fixed = list(map(Storage.load, self._written)), list(map(Storage.load, self._read))
         return Arguments(values, feeds, sums, state, self._no_fault, fixed)
 
 

@@ -65,10 +65,15 @@ def flat(groups: Iterable[Sequence[Any]]) -> list[Any]:
     return list(itertools.chain(*groups))
 
 
+def slices(groups: Iterable[Sequence[Any]]) -> list[slice]:
+    """Where each group lies in the `flat` list."""
+    ends = itertools.accumulate(map(len, groups), initial=0)
+    return list(itertools.starmap(slice, itertools.pairwise(ends)))
+
+
 def grouped_like(model: Groups, items: Iterable[Any]) -> Groups:
     """Undo `flat`, with groups as long as the model's."""
-    remaining = iter(items)
-    return type(model)(*[list(itertools.islice(remaining, len(group))) for group in model])
+    return type(model)(*map(list(items).__getitem__, slices(model)))
 
 
 class Var(NamedTuple):

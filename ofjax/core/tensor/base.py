@@ -127,14 +127,15 @@ def by_placement(tensors: Iterable[Tensor]) -> dict[Location, list[Tensor]]:
 def alias(storage: Storage, view: View | None = None) -> Tensor:
     """A new tensor on a storage."""
     tensor = object.__new__(TensorBase.tensor_class)
-    tensor._storage, tensor._view = storage, view
+    tensor._storage, tensor._view, tensor._origin, tensor._edge = storage, view, None, None
     return tensor
 
 
 def wrap(value: Value, edge: Edge | None = None) -> Tensor:
     """A new tensor with a storage of its own."""
     tensor = object.__new__(TensorBase.tensor_class)
-    tensor._storage, tensor._edge = Storage(value), edge
+    # Python reads an instance's own attribute faster than its class's default.
+    tensor._storage, tensor._view, tensor._origin, tensor._edge = Storage(value), None, None, edge
     return tensor
 
 

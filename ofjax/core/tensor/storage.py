@@ -72,12 +72,16 @@ class Storage:
         """Make a writable NumPy array the truth, for as long as it or a view of it lives."""
         with LOCK:
             if type(self.value) is not Shared:
+                array = self.value.to_numpy()
+                if not array.flags.carray:  # XLA's arrays are read-only.
+                    array = np.array(array, order="C")
                 # This lets go of the value. If that was the last hold on its memory, no op can
                 # read that any more, and it needs no copy.
-                shared = self.value = Shared(self.value.to_numpy())
-                if shared.is_reachable() or not shared.data.flags.carray:
+                shared = self.value = Shared(array)
+                del array
+                if shared.is_reachable():
                     self.value = Value(shared.spec, shared.data)  # In case of Ctrl-C in the copy.
-                    self.value = Shared(np.array(shared.data, order="C"))
+                    self.value = Shared(shared.data.copy())
             return self.value.data
 
     def shared_buffer(self) -> np.ndarray | None:

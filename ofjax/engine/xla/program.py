@@ -123,7 +123,7 @@ class Program:
         last = trace.entries[-1].kernel
         self._place, platform = last.place, runtime.platform_of(last.place.kind)
         # A name that is unique to a process would hide the program from the next one.
-        is_portable = all(entry.kernel.identity.is_portable for entry in trace.entries)
+        is_portable = trace.is_portable
         names = [(entry.kernel.name, entry.kernel.inputs) for entry in trace.entries]
         key = digest(self._key(trace) if is_portable else names, donors, platform)
         run.__name__ = f"{last.name}_{key % 2**32:08x}"
@@ -188,13 +188,15 @@ class Program:
         self._memory_check.run()
         counters.launches += 1
         counters.donated_buffers += self._donated
-        packs = [np.array([slots[s] for s in members], d) for d, members in self._packs.items()]
-        results = self._run(*self._arguments(slots), *packs)
+        arguments = self._arguments(slots)
+        for dtype, members in self._packs.items():
+            arguments.append(np.fromiter(map(slots.__getitem__, members), dtype, len(members)))
+        results = self._run(*arguments)
         for slot, result in zip(self._returned, results):
             slots[slot] = result
 
     def _arguments(self, slots: Slots) -> list[Any]:
-        arrays = [slots[slot] for slot in self._arrays]
+        arrays = list(map(slots.__getitem__, self._arrays))
         if Padded in map(type, arrays):
             return [np.asarray(x) if type(x) is Padded else x for x in arrays]
         return arrays

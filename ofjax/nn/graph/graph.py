@@ -25,7 +25,7 @@ from ofjax.nn.graph.graph_block import Blocks
 from ofjax.nn.graph.graph_config import GraphConfig
 from ofjax.nn.graph.outline import outline, section
 from ofjax.nn.graph.recompiles import RecompileWatch
-from ofjax.nn.graph.step import Step, split_tensors
+from ofjax.nn.graph.step import Step, split_arguments
 from ofjax.nn.graph.trainer import Trainer
 from ofjax.nn.graph.training import Training
 from ofjax.nn.graph.zero import Zero
@@ -228,10 +228,10 @@ class Graph:
 
     _compile = build_graph
 
-    def _step_for(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Step, list[Tensor]]:
+    def _step_for(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Step, Sequence[Tensor]]:
         if context.capture is not None:
             raise RuntimeError("a Graph cannot be called in another's build; call its module")
-        arguments, inputs = split_tensors((args, kwargs))
+        arguments, inputs = split_arguments(args, kwargs)
         signature = (arguments, context.autocast, *[tensor._spec for tensor in inputs])
         step = self._steps.get(key := (signature, self._shapes_elsewhere(inputs)))
         if step is None or step.staged.is_stale():
@@ -242,7 +242,7 @@ class Graph:
                 warnings.warn(f"{self.name} {advice}", RuntimeWarning, stacklevel=3)
         return step, inputs
 
-    def _shapes_elsewhere(self, inputs: list[Tensor]) -> tuple:
+    def _shapes_elsewhere(self, inputs: Sequence[Tensor]) -> tuple:
         """If `build` makes local inputs global, all ranks must record it anew when one must."""
         if self._last is None or not self._last.staged.is_global:
             return ()
@@ -252,7 +252,7 @@ class Graph:
         rows = collectives.exchange([hash(tuple(local))], range(world.WORLD_SIZE), "a Graph's call")
         return tuple(map(tuple, rows))
 
-    def _record(self, arguments: Frame, inputs: list[Tensor]) -> Step:
+    def _record(self, arguments: Frame, inputs: Sequence[Tensor]) -> Step:
         self._modules()
         training = self._current_training()
         if self._debug_level >= 0:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ from ofjax.nn.graph.training import Training
 _CONSTANTS = (int, float, str, np.generic, DType, Device)
 
 
-def split_tensors(tree: Any) -> tuple[Frame, list[Tensor]]:
+def _split_tensors(tree: Any) -> tuple[Frame, list[Tensor]]:
     """The tensors among `build`'s arguments or results, and all else, which must not change."""
     frame, tensors = trees.split(tree, Tensor)
     for leaf in [constant.value for constant in frame.leaves if constant]:
@@ -42,6 +43,18 @@ def split_tensors(tree: Any) -> tuple[Frame, list[Tensor]]:
                 f"in tuples, lists, dicts and dataclasses, but got a {type(leaf).__name__}"
             )
     return frame, tensors
+
+
+def split_arguments(args: tuple, kwargs: dict[str, Any]) -> tuple[Frame, Sequence[Tensor]]:
+    """The frame and the tensors of a call. Most pass only tensors, which need no flattening."""
+    if kwargs or not all(isinstance(arg, Tensor) for arg in args):
+        return _split_tensors((args, kwargs))
+    return _frame_of_positional(len(args)), args
+
+
+@cache
+def _frame_of_positional(count: int) -> Frame:
+    return trees.split(((0,) * count, {}), int)[0]
 
 
 class Step:
@@ -116,7 +129,7 @@ class Step:
         homes = [tensor.detach() for tensor in piece]
         args, kwargs = self._arguments.filled(piece)
         with self.training.zero.gathered(), self._precision():
-            self._outputs, outputs = split_tensors(build(*args, **kwargs))
+            self._outputs, outputs = _split_tensors(build(*args, **kwargs))
             outputs = [output.detach().clone() for output in outputs]  # As before the update.
         outputs = self._widened(outputs, piece)
         self.outputs, self._entries = summaries(outputs), list(context.queue.entries)
