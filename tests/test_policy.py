@@ -99,6 +99,39 @@ def test_a_step_that_repeats_exactly_is_fused_whole_and_its_regions_are_not(monk
     assert (spent.compiles, spent.region_launches) == (1, 0) and spent.launches
 
 
+@pytest.fixture
+def started(monkeypatch):
+    """The ops and the outputs of each program that is begun. All pay at once, and none is built."""
+    found = []
+
+    def start(region, account, kernels):
+        found.append((len(kernels), len(region.outputs)))
+
+    monkeypatch.setattr(ledger, "_start", start)
+    monkeypatch.setattr(ledger, "_SHARES_TO_PAY", (1e-9, 1e-9))
+    return found
+
+
+def test_a_long_loop_of_one_length_is_never_unrolled(started):
+    for _ in range(3):
+        u = flow.tensor(np.ones(20_000, "f"))
+        for _ in range(100):
+            u = u + 0.1 * (flow.roll(u, 1) + flow.roll(u, -1) - 2 * u)
+        assert u.sum().item() == 20_000
+    assert 0 < max(ops for ops, _ in started) < 30
+
+
+def test_the_update_of_a_thousand_parameters_is_never_one_program(started):
+    parameters = [nn.Parameter(flow.tensor(np.ones(8, "f"))) for _ in range(1000)]
+    optimizer = flow.optim.Adam(parameters, lr=0.1)
+    for _ in range(3):
+        optimizer.zero_grad()
+        flow.stack(parameters).sum().backward()
+        optimizer.step()
+    assert_close(parameters[-1], [0.7] * 8, 1e-5)
+    assert 0 < max(outputs for _, outputs in started) <= 1000
+
+
 def test_the_stable_part_of_a_step_is_compiled_while_another_changes():
     u = flow.tensor(np.ones(60_000, "f"))
     with flow.engine.explain() as report, Spent() as spent:

@@ -18,6 +18,9 @@ from ofjax.engine.xla import runtime
 # Static costs, in the microseconds of `Cost`.
 LAUNCH, _ARGUMENT = 80, 5
 COMPILE = 40_000
+# The least that each output of a program adds to its compile. Equal updates share their code only
+# in an op alone, as otherwise each is fused with what made its gradient.
+_COMPILE_OF_AN_OUTPUT = 12_000
 _BYTE_BETWEEN_PROGRAMS = 5e-5
 _ACCELERATOR_SPEED = 50
 _PADDED_RUN, _PADDED_COMPILE = 1.1, 1.25
@@ -55,6 +58,8 @@ class Account:
         run += LAUNCH + _ARGUMENT * (len(site.inputs) + len(site.outputs))
         distinct = sum({kernel.key: kernel.cost.compile for kernel in kernels}.values())
         compile = distinct + (cost.compile - distinct) * SHARE_OF_A_REPEAT
+        if len(kernels) > 1:
+            compile = max(compile, _COMPILE_OF_AN_OUTPUT * len(outputs))
         if padding is None:
             return Account(key, run, COMPILE + compile)
         return Account(key, run * _PADDED_RUN, COMPILE + compile * _PADDED_COMPILE, padding)

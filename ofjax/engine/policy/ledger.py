@@ -9,6 +9,7 @@ then. All these times are static estimates, so every run of a script chooses ali
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -41,6 +42,9 @@ _LONG_STEP = 0.7e6
 _SHARE_TO_GO_ON = 0.5
 # A queue that is quicker to compile is one region. One that is slower is never fused whole.
 _WORTH_CUTTING, _MAX_COMPILE = 1.2e6, 30e6
+# Nor is one with more turns of a region. It would save only launches, and XLA's time to compile a
+# chain grows faster than its length.
+_MAX_TURNS = 40
 
 
 class Step(NamedTuple):
@@ -135,7 +139,7 @@ class Planner:
                 self._credit(site, variant, kernels, variant.uncompiled, _HASTE)
             self._awaits_whole |= is_steady
             best = sum([self._plan(part, steps) for part in parts])
-            if variant.exact.compile < _MAX_COMPILE and not is_steady:
+            if variant.exact.compile < _MAX_COMPILE and not (is_steady or _is_a_loop(parts)):
                 self._credit(site, variant, kernels, best)
         elif self._needs_a_program(site, variant, kernels):
             steps.append(self.compiled(site))
@@ -224,6 +228,13 @@ class Planner:
         _programs.note_use(stored)
         _clock += account.run + _DISPATCH * len(kernels)
         return Step(site, account, stored)
+
+
+def _is_a_loop(parts: list[Site]) -> bool:
+    """Whether a planned queue repeats a region so often that fusing it would unroll a long loop."""
+    if len(parts) <= _MAX_TURNS:
+        return False
+    return max(Counter([part.latest[1] for part in parts]).values()) > _MAX_TURNS
 
 
 def _start(region: Region, account: Account, kernels: Sequence[Kernel]) -> Stored:
