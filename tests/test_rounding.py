@@ -196,3 +196,20 @@ def test_the_taps_of_a_half_convolution_are_summed_in_float32(run, groups, strid
 def test_a_sum_of_negative_zeros_is_positive(executor, terms):
     total = flow.tensor([-0.0] * 3).expand(terms, 3).sum(0)
     assert (1 / total).tolist() == [float("inf")] * 3
+
+
+@pytest.mark.parametrize("shape", [(3, 5), LARGE])
+def test_a_product_overflows_before_another_op_sums_it(run, shape):
+    """In a multiply-add, the finite product would be lost in the first infinity."""
+    data = np.full(shape, -41, "f")
+    data[0], data[:, 0] = INF, INF
+
+    def sums(x, scale):
+        return (
+            (x * scale).sum(1)[1:],
+            (x * -scale).sum(0)[1:],
+            (x * x.abs() * scale).cumsum(1)[1:, 1:],
+        )
+
+    for result in run(sums, flow.tensor(data), flow.tensor(3e38)):
+        assert result.isnan().all()

@@ -176,7 +176,7 @@ def _to_hide(equation: JaxprEqn, operands: Origins) -> tuple[bool, ...]:
     elif name == "reduce_sum" and operands[0] & _BROADCAST:
         patterns = [_COMPUTED]
     elif name in _LONG_SUMS and not _is_for_ynn(equation):
-        patterns = [_SHARED] * len(operands)
+        patterns = [_SHARED | _FOREIGN] * len(operands)
     elif name in _SMALLER_SIDE:  # XLA takes `abs(x) >= 0` for true, even of NaN.
         patterns[_SMALLER_SIDE[name]] = _CONSTANT
     elif name == "mul":
