@@ -19,6 +19,7 @@ from ofjax.engine import executors
 from ofjax.engine.lru import LruCache
 from ofjax.engine.policy import ledger, programs, regions
 from ofjax.engine.xla import compiler
+from ofjax.engine.xla.program import Program
 from support import Spent, assert_close
 
 nn, F = flow.nn, flow.nn.functional
@@ -290,3 +291,22 @@ def test_what_is_kept_for_each_size_is_bounded(monkeypatch):
 
     first = objects_after(range(1025, 1200))
     assert objects_after(range(1200, 1800)) - first < 2000
+
+
+def test_an_array_that_many_regions_read_goes_to_xla_once(monkeypatch):
+    copied, launch = [], Program.launch
+
+    def counting(self, slots):
+        copied.extend(x for x in slots if type(x) is np.ndarray and x.shape == array.shape)
+        launch(self, slots)
+
+    def total():
+        rows = flow.tensor(array).unbind(0)
+        return sum((row.sin() * 2).exp().tanh().sum() for row in rows).item()
+
+    monkeypatch.setattr(Program, "launch", counting)
+    array, before = np.ones((300, 2048), np.float32), flow.engine.statistics()
+    for _ in range(20):
+        assert total() == pytest.approx(array.size * np.tanh(np.exp(2 * np.sin(1))), 1e-4)
+    assert (flow.engine.statistics() - before).region_launches > 100
+    assert len(copied) <= 20

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import jax
 import numpy as np
 
 from ofjax.engine.diagnostics import spans
@@ -32,6 +33,8 @@ Way = Executor | Literal["compiled"]
 
 # A queue is cut when it holds this many ops.
 MAX_OPS = 8192
+# A launch copies each NumPy input, so one of more bytes that later ops read too is moved once.
+_WORTH_MOVING = 2**19
 
 _layouts: LruCache[tuple, Layout] = LruCache(2**16, lambda layout: len(layout.calls) + 16)
 _programs_of_one_op: LruCache[int, Program] = LruCache(512)
@@ -157,6 +160,9 @@ class _Run:
                 ledger.abandon(account)
                 raise error
         assert isinstance(program, Program)
+        for slot in site.shared:
+            if type(data := slots[slot]) is np.ndarray and data.nbytes > _WORTH_MOVING:
+                slots[slot] = jax.device_put(data, runtime.jax_device(self._work.place))
         own = list(map(slots.__getitem__, site.inputs))
         own += [None] * (region.slot_count - len(own))
         if account.padding is None:

@@ -66,9 +66,7 @@ class Account:
     def of(
         site: Site, kernels: Sequence[Kernel], key: int, cost: Cost, padding: Padding | None = None
     ) -> Account:
-        region, run = site.region, cost.xla
-        results = region.trace(kernels).results
-        outputs = [results[slot] for slot in region.outputs]
+        outputs, run = site.region.output_specs(kernels), cost.xla
         crossing = sum(math.prod(spec.shape) * spec.dtype.itemsize for spec in outputs)
         run += crossing * _BYTE_BETWEEN_PROGRAMS
         run /= 1 if runtime.is_host(kernels[0].place) else _ACCELERATOR_SPEED

@@ -12,6 +12,7 @@ from ofjax.engine.kernel import Kernel, digest
 from ofjax.engine.lru import LruCache
 from ofjax.engine.policy import bounds, cutting
 from ofjax.engine.trace import Entry, Trace
+from ofjax.engine.value import Spec
 
 # A region that has had this many sizes is taken to vary, even if no one site has seen it do so.
 _MANY_VARIANTS = 16
@@ -35,6 +36,8 @@ class Region:
         self.key = key
         self._calls, self.outputs, self.dead, self.replaced = wiring
         self.slot_count = self._calls[-1][1].stop
+        makers = {s: (op, i) for op, call in enumerate(self._calls) for i, s in enumerate(call[1])}
+        self._makers = [makers[slot] for slot in self.outputs]
         self.pattern: bounds.Pattern | None = None
         self.cuts = [0, len(self._calls)]
         self.version = 0
@@ -46,6 +49,9 @@ class Region:
     def trace(self, kernels: Sequence[Kernel]) -> Trace:
         entries = [Entry(kernel, *call) for kernel, call in zip(kernels, self._calls)]
         return Trace(tuple(entries), self.outputs)
+
+    def output_specs(self, kernels: Sequence[Kernel]) -> list[Spec]:
+        return [kernels[op].outputs[position] for op, position in self._makers]
 
     def note(self, kernels: Sequence[Kernel], sizes: np.ndarray, before: np.ndarray | None) -> None:
         """Learn from new sizes, and from those that their site had `before`.
@@ -111,8 +117,8 @@ class Layout:
         self.positions = [i for i, entry in enumerate(entries) if entry.targets.start in starts]
         self.calls = [(sources, targets) for _, sources, targets in needed.entries]
         self.replaced = {new: replaced[new] for new in needed.outputs if new in replaced}
-        self.last_use = {slot: i for i, call in enumerate(self.calls) for slot in chain(*call)}
-        self.last_use.update(dict.fromkeys([*needed.outputs, *kept], len(self.calls)))
+        self.last_reader = {slot: i for i, call in enumerate(self.calls) for slot in chain(*call)}
+        self.last_use = self.last_reader | dict.fromkeys([*needed.outputs, *kept], len(self.calls))
         # An input that was written over stays, to be put back if its successor fails.
         self.fallbacks = set(self.replaced.values())
         self.frees: list[list[int]] = [[] for _ in range(len(self.calls) + 1)]
@@ -134,6 +140,7 @@ class Site:
     Attributes:
         span: Where its first op and its last are among those that were recorded.
         inputs: The queue's slots that hold the region's inputs, as do `outputs` for its outputs.
+        shared: The inputs that a later op reads too.
         frees: The slots that nothing needs afterwards.
         cuts: Where it is cut into parts, once that has been decided.
         latest: The ledger's note of the kernels that it last had, and their variant.
@@ -150,6 +157,7 @@ class Site:
         own = set(made)
         self.inputs = [slot for slot in specs if slot not in own]
         self.outputs = [slot for slot in made if last_use[slot] >= stop]
+        self.shared = [slot for slot in self.inputs if layout.last_reader[slot] >= stop]
         self.frees = [slot for slots in layout.frees[start:stop] for slot in slots]
         local = {slot: number for number, slot in enumerate([*self.inputs, *made])}
         replaced = {
