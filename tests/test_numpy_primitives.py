@@ -4,8 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import torch
 from jax import lax
 
+import oneflow
 from ofjax.engine.host.evaluator import NumpyFunction
 from ofjax.engine.host.primitives import ARITHMETIC, COPYING, VIEWS
 from ofjax_ops.barrier import cpu_barrier
@@ -20,6 +22,9 @@ MASK = X > 0
 LONG = np.ones((4096, 2), jnp.bfloat16)
 ROWS, STRAY = np.array([3, 0, 3]), np.array([1, 9, -9])
 IMAGE, FILTERS = rng.standard_normal((2, 4, 7, 6), "f4"), rng.standard_normal((6, 2, 3, 2), "f4")
+# Large enough for the rules' faster paths.
+TABLE, PLACES = rng.standard_normal((600, 451), "f4"), rng.integers(0, 40, 600)
+HOLED = np.where(rng.random((2048, 7)) < 0.01, np.nan, TABLE.ravel()[: 2048 * 7].reshape(-1, 7))
 
 
 def convolve(x, filters):
@@ -112,6 +117,10 @@ SAMPLES = [
         ROWS,
     ),
     *[(lambda x, i, m=m: x.at[i].add(1, mode=m), CUBE, STRAY) for m in ("clip", "drop")],
+    (lambda x: (lax.cumsum(x, 0), lax.cumsum(x, 1, reverse=True)), (TABLE * 8).round()),
+    (lambda x, i: (x.at[i].add(x), x.T[i], x.at[i, 0].add(1)), (TABLE * 8).round(), PLACES),
+    (lambda x: (jnp.stack([x, -x, x]), jnp.concatenate([x[:200], x])), TABLE),
+    (lambda x: (x.astype("i1"), (x * 99).astype("i1"), jnp.where(x > 9, 1, x)), TABLE),
 ]
 NEWER_THAN_JAX_0_10 = {
     "log2": (lambda x: lax.log2(x), X),
@@ -150,3 +159,46 @@ def test_every_rule_has_a_sample():
     sampled = {name for f, *xs in SAMPLES for name in primitives(jax.make_jaxpr(f)(*xs).jaxpr)}
     # Only a template has sizes for operands.
     assert {*VIEWS, *COPYING, *ARITHMETIC} - sampled <= {*NEWER_THAN_JAX_0_10, "size"}
+
+
+def test_the_extremes_of_short_rows_keep_nan():
+    largest, smallest = NumpyFunction(jax.make_jaxpr(lambda x: (x.max(1), x.min(1)))(HOLED))(HOLED)
+    np.testing.assert_array_equal(largest, HOLED.max(1))
+    np.testing.assert_array_equal(smallest, HOLED.min(1))
+
+
+def test_a_long_running_sum_of_positive_numbers_never_falls():
+    x = np.exp(8 * TABLE.astype("f8"))
+    (totals,) = NumpyFunction(jax.make_jaxpr(lambda x: x.cumsum(1))(x))(x)
+    assert (np.diff(totals) >= 0).all()
+    np.testing.assert_allclose(totals, x.cumsum(1), 1e-13)
+
+
+def convolved(flow, x, weight, **options):
+    x, weight = (flow.tensor(each, requires_grad=True) for each in (x, weight))
+    y = flow.nn.functional.conv2d(x, weight, **options)
+    y.backward(flow.tensor(np.random.default_rng(1).standard_normal(tuple(y.shape), "f4")))
+    return [each.detach().numpy() for each in (y, x.grad, weight.grad)]
+
+
+@pytest.mark.parametrize(
+    ("shape", "outputs", "options"),
+    [
+        ((2, 64, 15, 18), 72, {"padding": 1}),
+        ((1, 72, 41, 37), 64, {"padding": (0, 3)}),
+        ((25, 64, 4, 4), 64, {"padding": 2}),
+        ((3, 3, 40, 33), 8, {"padding": 1, "stride": 2}),
+        ((3, 4, 20, 33), 8, {"dilation": 2, "groups": 2}),
+    ],
+)
+@pytest.mark.parametrize("spoiled", [None, np.inf])
+def test_convolutions_by_tiles_and_by_planes_agree_with_pytorch(shape, outputs, options, spoiled):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(shape, "f4")
+    weight = rng.standard_normal((outputs, shape[1] // options.get("groups", 1), 3, 3), "f4")
+    if spoiled:
+        x[0, 1, 2, 2] = spoiled
+    with oneflow.engine.use_executor("numpy"):
+        results = convolved(oneflow, x, weight, **options)
+    for got, want in zip(results, convolved(torch, x, weight, **options)):
+        np.testing.assert_allclose(got, want, 0, 5e-6 * abs(want[np.isfinite(want)]).max())

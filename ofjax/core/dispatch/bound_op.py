@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ofjax.core.dispatch.identity import content_of
+from ofjax.core.dispatch.identity import identity_of
 from ofjax.core.dispatch.promotion import Kind, choose_dtypes, is_inexact, under_autocast
-from ofjax.engine.kernel import Identity, digest
+from ofjax.engine.kernel import Identity
 from ofjax.engine.value import Order, rearrange
 from ofjax_ops.declaration import Family, OnRanks, Op, Precision
 from ofjax_ops.pointwise import convert
@@ -54,11 +54,10 @@ class BoundOp:
     def identity(self) -> Identity:
         """The op, its static arguments, its casts and its target."""
         sizes: list[int] = []
-        nameless: list[Any] = []
-        erased = self.with_sizes(lambda size: sizes.append(size) if size > 1 else size)
+        erased = with_sizes(self._static, lambda size: sizes.append(size) if size > 1 else size)
         # A mesh follows from the places of the operands.
-        parts = self.op, self._kinds, self._target._replace(mesh=None), *erased._static.items()
-        return Identity(digest(content_of(parts, nameless)), tuple(sizes), not nameless)
+        parts = self.op, self._kinds, self._target._replace(mesh=None), *erased.items()
+        return identity_of(parts)._replace(sizes=tuple(sizes))
 
     def with_sizes(self, replacement: Callable[[int], Any]) -> BoundOp:
         """The op with something else for each size among its static arguments."""

@@ -3,15 +3,23 @@
 import os
 import sys
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from ofjax.engine.kernel import Identity
+from ofjax.engine.kernel import Identity, digest
 from ofjax_ops.declaration import Op
 
 _PLAIN = (type(None), int, float, complex, str, range, Enum, np.dtype, np.generic)
 _LIBRARIES = ("ofjax", "ofjax_ops", "jax")
+
+
+@lru_cache(maxsize=2048)
+def identity_of(parts: tuple) -> Identity:
+    """The name of these parts together. An op at new sizes finds it in the cache."""
+    nameless: list[Any] = []
+    return Identity(digest(content_of(parts, nameless)), (), not nameless)
 
 
 def content_of(item: Any, nameless: list[Any]) -> Any:

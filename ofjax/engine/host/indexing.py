@@ -12,6 +12,7 @@ from numpy import ndarray as Array
 from ofjax.engine.host import parallel
 
 _BLOCK = 2**15  # Elements, whose positions fit in the cache.
+_LONG_ROW = 16
 
 
 def _window(shape: Sequence[int], starts: Sequence[Array], sizes: Sequence[int]) -> tuple:
@@ -78,7 +79,8 @@ def _flat(starts: dict[int, Array], shape: Sequence[int], batch: Sequence[int]) 
         start if axis + 1 == len(shape) else start * math.prod(shape[axis + 1 :])
         for axis, start in starts.items()
     ]
-    return np.broadcast_to(reduce(np.add, terms) if terms else 0, batch).ravel()
+    total = reduce(np.add, terms) if terms else 0
+    return np.ravel(total if np.shape(total) == batch else np.broadcast_to(total, batch))
 
 
 def _windows(x: Array, sizes: Sequence[int]) -> Array:
@@ -103,9 +105,10 @@ def gather(
     dropped = (*numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
     kept_sizes = [size for axis, size in enumerate(slice_sizes) if axis not in dropped]
     rank = max(starts, default=-1) + 1
+    takes_rows = tuple(slice_sizes) == (1,) * rank + x.shape[rank:]
     if not x.size:  # No window fits, and an empty result needs none.
         result = np.zeros((*batch, *kept_sizes), x.dtype)
-    elif x.flags.c_contiguous and tuple(slice_sizes) == (1,) * rank + x.shape[rank:]:
+    elif takes_rows and (x.flags.c_contiguous or x.size <= 2 * math.prod((*batch, *kept_sizes))):
         rows = x.reshape(math.prod(x.shape[:rank]), -1)
         result = rows.take(_flat(starts, x.shape[:rank], batch), 0, mode="clip")
     else:
@@ -115,7 +118,9 @@ def gather(
     if mode == GatherScatterMode.FILL_OR_DROP and in_range is not None:
         mask = in_range.reshape(batch + (1,) * len(kept_sizes))
         result = np.where(mask, result, np.asarray(fill_value, x.dtype))
-    return np.moveaxis(result, range(len(batch), result.ndim), numbers.offset_dims)
+    offsets = tuple(range(len(batch), result.ndim))
+    is_in_order = offsets == numbers.offset_dims
+    return result if is_in_order else np.moveaxis(result, offsets, numbers.offset_dims)
 
 
 def scatter(
@@ -147,11 +152,28 @@ def scatter(
         corners = [np.broadcast_to(starts.get(axis, 0), batch or 1) for axis in range(x.ndim)]
         _windows(x, sizes)[tuple(corners)] = updates
         return x
+    x, firsts, width = np.asarray(x, order="C"), _flat(starts, x.shape, batch), math.prod(sizes)
+    rows, rank = updates.reshape(len(firsts), width), max(starts, default=-1) + 1
+    if width == 1:
+        combine.at(x.reshape(-1), firsts, rows.ravel())
+        return x
+    is_large = rows.size > 2 * _BLOCK and width >= _LONG_ROW and x.dtype.kind == "f"
+    if is_large and combine is np.add and tuple(sizes) == (1,) * rank + x.shape[rank:]:
+        _add_rows(x.reshape(-1, width), firsts // width, rows)
+        return x
     # Only on vectors is `at` fast, so each element gets a position of its own.
-    x, firsts = np.asarray(x, order="C"), _flat(starts, x.shape, batch)
     within = _flat(dict(enumerate(np.indices(sizes, sparse=True))), x.shape, sizes)
-    rows, step = updates.reshape(len(firsts), len(within)), max(_BLOCK // len(within), 1)
+    step = max(_BLOCK // width, 1)
     for at in range(0, len(rows), step):
         places = firsts[at : at + step, None] + within
         combine.at(x.reshape(-1), places.ravel(), rows[at : at + step].ravel())
     return x
+
+
+def _add_rows(table: Array, places: Array, rows: Array) -> None:
+    """Sum the rows for each place by a sparse product, which is several times as fast as `at`."""
+    import scipy.sparse  # It is slow to import, so this waits for a use.
+
+    distinct, which = np.unique(places, return_inverse=True)
+    entries = np.ones(len(rows), rows.dtype), which, np.arange(len(rows) + 1)
+    table[distinct] += scipy.sparse.csc_array(entries, (len(distinct), len(rows))) @ rows

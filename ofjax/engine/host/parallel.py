@@ -6,6 +6,8 @@ the speed of an XLA program or a compile that follows. So BLAS gets one thread, 
 
 import contextlib
 import functools
+import itertools
+import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,9 +17,11 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
+Block = tuple[slice, slice]
 
 # Waking a thread takes as long as a pass over some 100,000 elements.
 MIN_ELEMENTS = 2**17
+_BLOCK = 2**19  # Elements that stay in the cache.
 
 _threads = 1
 
@@ -64,6 +68,27 @@ def each(function: Callable[[T], Any], items: Sequence[T]) -> None:
     for helper in helpers:
         if not helper.cancel():
             helper.result()
+
+
+def total(function: Callable[[T], np.ndarray], items: Sequence[T]) -> np.ndarray:
+    """The sum of a function's new arrays. Each thread has fixed items, so that the bits repeat."""
+    shares, totals = split(len(items), min(_threads, len(items))), {}
+
+    def add_up(share: slice) -> None:
+        totals[share.start] = functools.reduce(operator.iadd, map(function, items[share]))
+
+    each(add_up, shares)
+    return functools.reduce(operator.iadd, [totals[share.start] for share in shares])
+
+
+def blocks(samples: int, rows: int, elements: int) -> list[Block]:
+    """Several samples at a time, or several rows of one: in equal blocks, which come in pairs."""
+    count = 2 * -(-elements // (2 * _BLOCK)) if elements > MIN_ELEMENTS else 1
+    if count <= samples or not elements:
+        return [(part, slice(0, rows)) for part in split(samples, count)]
+    return list(
+        itertools.product(split(samples, samples), split(rows, min(-(-count // samples), rows)))
+    )
 
 
 def parts(length: int, elements: float) -> list[slice]:

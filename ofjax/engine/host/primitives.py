@@ -20,7 +20,7 @@ from ofjax.engine.host.products import dot_general
 
 Axes = tuple[int, ...]
 
-_MANY, _LONG_ROW = 2**13, 2**11  # Elements.
+_MANY, _SHORT_ROW, _PIECE, _LONG_ROW = 2**13, 16, 64, 2**11  # Elements.
 _ERF = (
     1.41898639e-7,
     -5.66910512e-6,
@@ -54,6 +54,15 @@ def _slice(x: Array, *, start_indices: Axes, limit_indices: Axes, strides: Axes 
     return x[key]
 
 
+def _concatenate(*parts: Array, dimension: int) -> Array:
+    if dimension or min(x.size for x in parts) < parallel.MIN_ELEMENTS // 2:
+        return np.concatenate(parts, dimension)
+    ends = np.cumsum([len(x) for x in parts])
+    out = np.empty((ends[-1], *parts[0].shape[1:]), parts[0].dtype)
+    parallel.each(lambda pair: np.copyto(*pair), list(zip(np.split(out, ends[:-1]), parts)))
+    return out
+
+
 def _iota(*, dtype: np.dtype, shape: Axes, dimension: int, **_: Any) -> Array:
     counting = np.arange(shape[dimension]).astype(dtype)
     return _broadcast_in_dim(counting, shape=shape, broadcast_dimensions=(dimension,))
@@ -62,6 +71,8 @@ def _iota(*, dtype: np.dtype, shape: Axes, dimension: int, **_: Any) -> Array:
 def _select_n(which: Array, *cases: Array) -> Array:
     if which.dtype != bool:
         return np.choose(which, cases)
+    if which.size >= _MANY and cases[0].shape == which.shape and not which.any():
+        return cases[0].copy("K")  # As in the guards against NaN, and against negative indices.
     if which.size >= _MANY and cases[0].dtype == np.float32:
         # `where` branches on each element, and so is slow on the mask of a ReLU.
         bits = [case.view(np.int32) for case in cases]
@@ -110,8 +121,10 @@ def _convert(x: Array, *, new_dtype: np.dtype, **_: Any) -> Array:
     if x.dtype.char in "?ilfd" and new_dtype.char in "fd":  # The common case needs no care.
         return x
     if np.dtype(new_dtype).kind in "iu" and jnp.issubdtype(x.dtype, jnp.floating):
-        # XLA saturates, and maps NaN to 0.
-        limits, wide = np.iinfo(new_dtype), x.astype(np.float64)
+        limits = np.iinfo(new_dtype)
+        if x.size and limits.min <= float(x.min()) and float(x.max()) <= limits.max:
+            return x.astype(new_dtype)
+        wide = x.astype(np.float64)  # XLA saturates, and maps NaN to 0.
         inside = np.where(np.isnan(wide), 0, wide).astype(new_dtype)
         return np.where(
             wide >= limits.max, limits.max, np.where(wide <= limits.min, limits.min, inside)
@@ -199,6 +212,8 @@ def _reduce_sum(x: Array, *, axes: Axes, **_: Any) -> Array:
 
 
 def _reduce_extreme(x: Array, *, largest: bool, axes: Axes, **_: Any) -> Array:
+    if x.size >= _MANY and axes == (x.ndim - 1,) and x.shape[-1] <= _SHORT_ROW:
+        return reduce(np.maximum if largest else np.minimum, np.unstack(x, axis=-1)[1:], x[..., 0])
     if x.dtype.kind in "iu":
         low, high = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
     else:
@@ -207,10 +222,30 @@ def _reduce_extreme(x: Array, *, largest: bool, axes: Axes, **_: Any) -> Array:
 
 
 def _cumulative(ufunc: np.ufunc, x: Array, *, axis: int, reverse: bool) -> Array:
-    wide = np.float64 if x.dtype.kind == "f" else x.dtype
     if reverse:
-        return np.flip(ufunc.accumulate(np.flip(x, axis), axis, wide), axis)
-    return ufunc.accumulate(x, axis, wide)
+        return np.flip(_cumulative(ufunc, np.flip(x, axis), axis=axis, reverse=False), axis)
+    is_float, is_long = x.dtype.kind == "f", x.ndim > 1 and x.shape[axis] >= 4 * _PIECE
+    if ufunc is np.add and is_float and is_long and x.size >= 2 * parallel.MIN_ELEMENTS:
+        return _running_sums(x.swapaxes(axis, -1)).swapaxes(axis, -1)
+    return ufunc.accumulate(x, axis, np.float64 if is_float else x.dtype)
+
+
+def _running_sums(x: Array) -> Array:
+    """Along the last axis, in pieces: NumPy releases the GIL only if it has many rows.
+
+    A piece ends in the very number that the next one starts from, so positive sums never fall.
+    """
+    result, length = np.empty(x.shape, x.dtype), x.shape[-1]
+
+    def compute(part: slice) -> None:
+        rows = np.zeros((*result[part].shape[:-1], -(-length // _PIECE) * _PIECE))
+        rows[..., :length] = x[part]
+        pieces = rows.reshape(*rows.shape[:-1], -1, _PIECE).cumsum(-1)
+        pieces[..., 1:, :] += pieces[..., :-1, -1:].cumsum(-2)
+        result[part] = pieces.reshape(rows.shape)[..., :length]
+
+    parallel.each(compute, parallel.split(len(x), min(x.size // 2**16, len(x))))
+    return result
 
 
 def _sort(*operands: Array, dimension: int, num_keys: int, **_: Any) -> list[Array]:
@@ -244,14 +279,16 @@ UPDATES = {"dynamic_update_slice", "scatter", "scatter-add", "scatter-max", "sca
 
 COPYING: dict[str, Callable] = {
     "bitcast_convert_type": _bitcast,
-    "concatenate": lambda *parts, dimension: np.concatenate(parts, dimension),
+    "concatenate": _concatenate,
     "convert_element_type": _convert,
     "dynamic_update_slice": indexing.dynamic_update_slice,
     "gather": indexing.gather,
     "pad": indexing.pad,
     "scatter": partial(indexing.scatter, None),
     "select_n": _select_n,
-    "stack": lambda *parts, axis: np.stack(parts, axis),
+    "stack": lambda *parts, axis: _concatenate(
+        *[np.expand_dims(x, axis) for x in parts], dimension=axis
+    ),
     "tile": lambda x, *, reps: np.tile(x, reps),
 }
 

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from ofjax.engine.host import winograd
 from ofjax.engine.host.primitives import UPDATES, VIEWS
 from ofjax.engine.ir.jaxprs import Listing
 from ofjax.engine.ir.symbols import Size
@@ -25,6 +26,8 @@ _RATES = {
     **dict.fromkeys(["select_n", "gather", "pad", "concatenate"], (8e-4, 1e-4)),
     **dict.fromkeys(["reduce_sum", "reduce_max", "reduce_min", "argmax", "argmin"], (7e-4, 2e-4)),
     **dict.fromkeys(["scatter", "scatter-add", "scatter-max", "scatter-min"], (30e-4, 10e-4)),
+    "cumsum": (20e-4, 70e-4),
+    "cumprod": (30e-4, 20e-4),
     "sort": (0.01, 0.05),
 }
 _XLA_MEMORY = 1.5e-4
@@ -32,6 +35,7 @@ _MULTIPLY_ADD = (1.3e-5, 1.2e-5)
 _FACTOR = (2.2e-4, 0.4e-4)
 _PATCH, _PATCH_OF_GRADIENT = (5e-4, 2e-4), (5e-4, 6e-4)
 _GROUPED = (4e-4, 1e-4)
+_WINOGRAD = 16 / 36  # Of the multiplications.
 
 # To compile: each primitive, and each that ends a fusion or has a form of many.
 _PRIMITIVE = 900
@@ -113,7 +117,8 @@ class CostFormula:
         positions = [size for axis, size in enumerate(result) if axis != result_axes[1]]
         # The zeros of a dilation are skipped.
         share = 1 / math.prod(equation.params["lhs_dilation"])
-        self._add((*repeats, *result, *filter_), [rate * share for rate in _MULTIPLY_ADD])
+        products = _WINOGRAD if _is_winograd(equation) else share
+        self._add((*repeats, *result, *filter_), [rate * products for rate in _MULTIPLY_ADD])
         for shape in (equation.invars[0].aval.shape, kernel, result):
             self._add((*repeats, *shape), _FACTOR)
         is_gradient = x_axes[0] > x_axes[1]
@@ -130,6 +135,20 @@ class CostFormula:
             count = math.prod([size_of(size) if type(size) is Size else size for size in shape])
             numpy, xla = numpy + count * in_numpy, xla + count * in_xla
         return Cost(numpy, xla, self._compile)
+
+
+def _is_winograd(equation: Any) -> bool:
+    """Whether a convolution, or its weight's gradient, is 3x3 at stride 1 and has many channels."""
+    params, (_, kernel_axes, result_axes) = equation.params, equation.params["dimension_numbers"]
+    steps = *params["window_strides"], *params["lhs_dilation"], *params["rhs_dilation"]
+    if max(*steps, params["feature_group_count"], params["batch_group_count"]) > 1:
+        return False
+    shapes = (
+        (equation.invars[1].aval.shape, kernel_axes),
+        (equation.outvars[0].aval.shape, result_axes),
+    )
+    sizes = [[getattr(shape[a], "example", shape[a]) for a in axes] for shape, axes in shapes]
+    return any(each[2:] == [3, 3] and min(each[:2]) >= winograd.MIN_CHANNELS for each in sizes)
 
 
 def _update_of(equation: Any) -> tuple:
