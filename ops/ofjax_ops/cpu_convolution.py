@@ -31,8 +31,10 @@ def convolve(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
         return depthwise.convolve(_repeated(x, weight), weight, windows)
     if groups > 1:
         return _in_parts(_by_columns, x, weight, windows)
-    if _is_pointwise(windows) or _has_few_positions(x, weight, windows):
+    if _is_pointwise(windows):
         return _by_rows(x, weight, windows)
+    if _has_few_positions(x, weight, windows):
+        return _by_runs(x, weight, windows)
     if winograd.suits(x, weight, windows):
         return winograd.convolve(x, weight)
     if _is_strided(windows) and x.size and weight.size:
@@ -64,7 +66,7 @@ def gradients(
         (x_grad,) = summed(depthwise.input_gradient(grad, weight, windows, repeated.shape))
         return x_grad, depthwise.weight_gradient(repeated, grad, windows)
     if groups == 1 and _has_few_positions(x, weight, windows):
-        return jax.vjp(partial(_by_rows, windows=windows), x, weight)[1](grad)
+        return jax.vjp(partial(_by_runs, windows=windows), x, weight)[1](grad)
     if groups == 1 and winograd.suits(x, weight, windows):
         return winograd.gradients(x, weight, grad)
     form = partial(_in_parts, _linear_form(x, weight, groups), windows=windows)
@@ -139,9 +141,8 @@ def _repeated(x: Array, weight: Array) -> Array:
 
 def _has_few_positions(x: Array, weight: Array, windows: Windows) -> bool:
     """Whether the patches are smaller than the filters, and so cheaper to put in another order."""
-    return not _is_pointwise(windows) and math.prod(_result_shape(x, weight, windows)[:-1]) <= len(
-        weight
-    )
+    count = math.prod(_result_shape(x, weight, windows)[:-1])
+    return not _is_pointwise(windows) and count <= len(weight) and x.size * weight.size > 0
 
 
 def _linear_form(x: Array, weight: Array, groups: int) -> Callable[..., Array]:
@@ -177,16 +178,11 @@ def _result_shape(x: Array, weight: Array, windows: Windows) -> tuple[int, ...]:
 
 
 def _by_rows(x: Array, weight: Array, windows: Windows) -> Array:
-    """One row for each output position, holding its inputs. The smaller operand is reordered."""
+    """One row for each output position, holding its inputs."""
     rank, shape = len(windows), _result_shape(x, weight, windows)
-    keeps_filters = _has_few_positions(x, weight, windows)
     for axis in range(rank, 0, -1):
-        x = cpu_barrier(x) if keeps_filters else x
         x = jnp.moveaxis(unfold(x, axis, windows[axis - 1]), axis + 1, rank + 1)
-    if keeps_filters:
-        x = row_major(jnp.moveaxis(cpu_barrier(x), -1, rank + 1))
-    else:
-        weight = jnp.moveaxis(weight, 1, -1)
+    weight = jnp.moveaxis(weight, 1, -1)
     patches = x.reshape(math.prod(shape[:-1]), math.prod(weight.shape[1:]))
     return project(patches, weight.reshape(len(weight), patches.shape[1])).reshape(shape)
 
@@ -210,8 +206,12 @@ def _by_runs(x: Array, weight: Array, windows: Windows) -> Array:
         slice_sizes=(1, run * channels),
         mode="promise_in_bounds",
     )
-    filters = jnp.moveaxis(weight, 1, -1).reshape(len(weight), -1)
-    return project(cpu_barrier(patches).reshape(-1, filters.shape[1]), filters).reshape(shape)
+    patches = cpu_barrier(patches).reshape(math.prod(shape[:-1]), -1, channels)
+    if len(patches) <= len(weight):  # The smaller of the two is put in the other's order.
+        patches = row_major(patches.mT)
+    else:
+        weight = jnp.moveaxis(weight, 1, -1)
+    return project(lax.collapse(patches, 1), lax.collapse(weight, 1)).reshape(shape)
 
 
 def _by_columns(x: Array, weight: Array, windows: Windows) -> Array:

@@ -56,7 +56,8 @@ def _transposed_product(a: Array, b: Array) -> Array:
     if a.size * b.shape[1] < _MIN_PRODUCT:
         return jnp.tensordot(a, b, (0, 0))
     if a.shape[1] > b.shape[1] < len(a):
-        return cpu_barrier(_transposed_product(b, a)).T
+        # Stored, or each of an optimizer's passes would transpose it again.
+        return row_major(cpu_barrier(_transposed_product(b, a)).T)
     return cpu_barrier(a.T) @ b
 
 

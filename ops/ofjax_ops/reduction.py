@@ -1,11 +1,13 @@
 """Reductions. `axes` are non-negative, and empty for a 0-d operand."""
 
 import math
+import operator
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
+from ofjax_ops.barrier import cpu_barrier
 from ofjax_ops.declaration import FIRST, Cast, Family, OnRanks, Precision, op
 from ofjax_ops.pointwise import magnitude
 
@@ -57,7 +59,30 @@ def mean(x: Array, *, axes: Axes, keepdim: bool) -> Array:
 @_growing
 def prod(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     """The product, which keeps an integer dtype."""
-    return x.prod(axes, jnp.int64 if x.dtype == bool else x.dtype, keepdims=keepdim)
+    if not (jnp.issubdtype(x.dtype, jnp.inexact) and axes and x.size):
+        return x.prod(axes, jnp.int64 if x.dtype == bool else x.dtype, keepdims=keepdim)
+    kept = x.ndim - len(axes)
+    rows = lax.collapse(jnp.moveaxis(x, axes, range(kept, x.ndim)), kept)
+    return jnp.expand_dims(_product_of_rows(rows), axes if keepdim else ())
+
+
+@jax.custom_jvp
+def _product_of_rows(rows: Array) -> Array:
+    return rows.prod(-1)
+
+
+_product_of_rows.defjvps(lambda tangent, _, rows: (tangent * _product_of_others(rows)).sum(-1))
+
+
+def _product_of_others(rows: Array) -> Array:
+    """For each element, that of the rest of its row. It does not divide, as some may be zero."""
+    *batch, length = rows.shape
+    if operator.index(length) == 1:  # The recursion needs a number, and no symbol.
+        return jnp.ones_like(rows)
+    even = jnp.pad(rows, [(0, 0)] * len(batch) + [(0, length % 2)], constant_values=1)
+    halves = even.reshape(*batch, 2, (length + 1) // 2)
+    of_pairs = cpu_barrier(_product_of_others(cpu_barrier(halves[..., 0, :] * halves[..., 1, :])))
+    return (of_pairs[..., None, :] * halves[..., ::-1, :]).reshape(even.shape)[..., :length]
 
 
 @_growing_floating

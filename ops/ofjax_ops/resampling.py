@@ -122,6 +122,7 @@ def sample(x: Array, points: list[Array], kernel: str, padding: str, align_corne
 
     # Mapped over the batch, so that XLA can split it without gathering `x`.
     pick = jax.vmap(lambda image, *indices: image[indices])
+    x = cpu_barrier(lax.collapse(x, 1)).reshape(x.shape)  # NumPy puts it in order once.
     result = jnp.zeros((*points[0].shape, x.shape[-1]), x.dtype)
     for corner in itertools.product(*per_axis):
         places, weights = map(list, zip(*corner))

@@ -43,7 +43,7 @@ CASES = [
     Case("sum", floats(()), [0, -1]),
     Case(
         "prod",
-        DISTINCT + tensors([[2, 0, 3], [0, 0, 1]]),
+        DISTINCT + tensors([[2, 0, 3], [0, 0, 1]]) + floats((2, 11)),
         [0, -1],
         keepdim=KEEP,
         unlike_oneflow="the gradient at a zero is NaN",
