@@ -16,7 +16,7 @@ from pathlib import Path
 
 JOBS = "ragged_text cached_decoding q_learning looped_rnn detection short_epochs photos".split()  # noqa: SIM905
 ON_AN_ACCELERATOR = JOBS[:2]
-MIN_SPEED, MIN_MEANS = 0.5, {"cold": 0.75, "warm": 0.9}
+MIN_SPEED, MIN_MEANS = 0.7, {"cold": 1.0, "warm": 1.0}
 MAX_STEP_SECONDS, MAX_PEAK = 3, 1.5
 MAX_COMPILES, MAX_LATE_COMPILES = 150, 5
 

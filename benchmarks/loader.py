@@ -22,7 +22,7 @@ import numpy as np
 from PIL import Image
 
 WORKERS = (0, 1, 4, 8)
-TARGET = 0.9  # PyTorch's time over ours.
+TARGET_ALONE, TARGET_WITH_WORKERS = 1.0, 0.9  # PyTorch's time over ours.
 MIN_TURNS = 5
 PHOTOS, EPOCH, BATCH, SIDE = 64, 1024, 32, 224
 
@@ -126,16 +126,16 @@ def measure(folder: Path, workers: int, seconds: float) -> bool:
             side.finish()
     # The first epoch starts the workers, and is reported by itself.
     ratios = [t / own for t, own in zip(theirs.epoch_seconds[1:], ours.epoch_seconds[1:])]
-    speed = statistics.median(ratios)
+    speed, target = statistics.median(ratios), TARGET_WITH_WORKERS if workers else TARGET_ALONE
     cells = [
         str(workers),
         " / ".join(f"{EPOCH / statistics.median(side.epoch_seconds[1:]):.0f}" for side in sides),
         f"{speed:.2f} ({min(ratios):.2f}-{max(ratios):.2f})",
-        f"{TARGET}{'' if speed >= TARGET else ' MISSED'}",
+        f"{target}{'' if speed >= target else ' MISSED'}",
         " / ".join(f"{side.epoch_seconds[0]:.2f}" for side in sides),
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
-    return speed >= TARGET
+    return speed >= target
 
 
 def main() -> None:
