@@ -15,7 +15,7 @@ from mkdocs.structure.files import File, Files
 
 # fmt: off
 NAMESPACES = [
-    "", ".Tensor", ".nn", ".nn.functional", ".nn.init", ".nn.utils", ".nn.utils.rnn",
+    "", ".Tensor", ".nn", ".nn.functional", ".nn.image", ".nn.init", ".nn.utils", ".nn.utils.rnn",
     ".nn.utils.prune", ".nn.graph", ".nn.parallel", ".optim", ".optim.lr_scheduler",
     ".optim.swa_utils", ".autograd", ".autograd.functional", ".amp", ".utils.data",
     ".utils.checkpoint", ".utils.global_view", ".linalg", ".fft", ".special", ".distributions",

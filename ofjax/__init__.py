@@ -463,6 +463,14 @@ from ofjax.nn.functional import (
 from ofjax.nn.functional.sampling import (
     distributed_partial_fc_sample as distributed_partial_fc_sample,
 )
+from ofjax.readers.buffers import (
+    gen_tensor_buffer as gen_tensor_buffer,
+    record as record,
+    tensor_buffer as tensor_buffer,
+    tensor_buffer_to_list_of_tensors as tensor_buffer_to_list_of_tensors,
+    tensor_buffer_to_tensor as tensor_buffer_to_tensor,
+    tensor_to_tensor_buffer as tensor_to_tensor_buffer,
+)
 from ofjax.serialization import load as load, save as save
 
 __version__ = "0.1.0"

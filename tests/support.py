@@ -117,3 +117,11 @@ def run_script(script, **environment):
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout.strip()
+
+
+def image_file(pixels, kind="PNG", **options):
+    """The bytes of a file with these RGB pixels."""
+    from PIL import Image
+
+    Image.fromarray(pixels).save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()

@@ -28,6 +28,7 @@ ENVIRONMENT = {
         ("accumulation", 4),
         ("local_replicas", 2),
         ("in_step", 2),
+        ("readers", 2),
         ("meshes", 4),
         ("partitioner", 4),
         ("on_cuda", 2),

@@ -55,9 +55,50 @@ def test_a_damaged_corpus_is_refused(corpus, suffix, size, message):
         nn.GPTIndexedBinDataReader(corpus, 4, 4, 3)
 
 
-def test_a_reader_refuses_to_be_recorded(corpus):
-    with pytest.raises(RuntimeError, match="outside it"):
-        as_graph(nn.GPTIndexedBinDataReader(corpus, 4, 4, 3))()
+def test_each_call_of_a_graph_reads_the_next_tokens(corpus):
+    eager, recorded = (nn.GPTIndexedBinDataReader(corpus, 4, 9, 3, random_seed=1) for _ in "ab")
+    graph = as_graph(recorded)
+    assert [graph().tolist() for _ in range(3)] == [eager().tolist() for _ in range(3)]
+
+
+def test_a_pure_function_refuses_a_reader(corpus):
+    class Reading(nn.Module):
+        def forward(self, x):
+            return x + reader().sum()
+
+    reader = nn.GPTIndexedBinDataReader(corpus, 4, 9, 3)
+    apply, *state = flow.interop.pure(Reading())
+    with pytest.raises(RuntimeError, match="cannot call a reader"):
+        apply(*state, None, np.ones(2, "f"))
+
+
+@pytest.fixture
+def raw_files(tmp_path):
+    """Ten samples `[n, -n]`, in files of 4, 0 and 6."""
+    samples = np.arange(10, dtype="i4")[:, None] * np.array([1, -1], "i4")
+    for name, part in zip("abc", np.split(samples, [4, 4])):
+        part.tofile(tmp_path / name)
+    return [tmp_path / name for name in "abc"]
+
+
+def test_raw_samples_run_across_files_and_fill_the_last_batch(raw_files):
+    graph = as_graph(nn.RawReader(raw_files, (2,), flow.int32, 4, random_shuffle=False))
+    batches = [graph().tolist() for _ in range(4)]
+    assert batches[2] == [[8, -8], [9, -9], [0, 0], [1, -1]]
+    assert [batch[0][0] for batch in batches] == [0, 4, 8, 0]
+
+
+def test_raw_samples_are_shuffled_in_blocks_and_each_epoch_has_all(raw_files):
+    reader = nn.RawReader(raw_files, (2,), flow.int32, 2, shuffle_block_size=1, random_seed=3)
+    epochs = [[n for _ in range(5) for n, _ in reader().tolist()] for _ in range(2)]
+    assert sorted(epochs[0]) == sorted(epochs[1]) == [*range(10)]
+    assert [*range(10)] != epochs[0] != epochs[1]
+
+
+def test_a_raw_file_that_is_cut_off_is_named(raw_files):
+    raw_files[2].write_bytes(raw_files[2].read_bytes()[:-3])
+    with pytest.raises(ValueError, match="c, record 5: the file ends 5 bytes into it"):
+        nn.RawReader(raw_files, (2,), flow.int32, 4)
 
 
 def test_a_coin_is_thrown_anew_in_each_call_of_a_graph():

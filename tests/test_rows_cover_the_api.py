@@ -25,8 +25,12 @@ TESTED_IN = {
     "test_autograd.py": "backward is_grad_enabled register_hook requires_grad_ retain_grad",
     "test_devices.py": "cpu cuda is_offloaded offload",
     "test_checkpoints.py": "dtypes load save",
-    "test_readers.py": """CoinFlip CropMirrorNormalize GPTIndexedBinDataReader
+    "test_readers.py": """CoinFlip CropMirrorNormalize GPTIndexedBinDataReader RawReader
         distributed_partial_fc_sample""",
+    "test_ofrecord.py": """OFRecordBytesDecoder OFRecordImageDecoder OFRecordImageDecoderRandomCrop
+        OFRecordImageGpuDecoderRandomCropResize OFRecordRawDecoder OFRecordReader""",
+    "test_image_buffers.py": """COCOReader gen_tensor_buffer tensor_buffer_to_list_of_tensors
+        tensor_buffer_to_tensor tensor_to_tensor_buffer""",
     "test_thread_counts.py": """get_num_interop_threads get_num_threads set_num_interop_threads
         set_num_threads""",
     "test_fused_and_quantized.py": "min_max_observer moving_average_min_max_observer quantization",

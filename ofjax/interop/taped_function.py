@@ -43,6 +43,8 @@ class TapedFunction:
                 "forward writes to a tensor that is neither a parameter nor a buffer, so a pure "
                 "function would lose the write. Use register_buffer for it."
             )
+        if capture.batch_feeds:
+            raise RuntimeError("a pure function cannot call a reader: pass it the batch instead")
         check = capture.recording.check
         self.error_factories = check.error_factories if self._fault and check else []
         self.key_count = len(capture.fed)

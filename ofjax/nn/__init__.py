@@ -3,6 +3,7 @@
 from ofjax.nn import (
     functional as functional,
     graph as graph,
+    image as image,
     init as init,
     modules as modules,
     optimizer as optimizer,
@@ -77,6 +78,13 @@ from ofjax.nn.modules.conv import (
     ConvTranspose1d as ConvTranspose1d,
     ConvTranspose2d as ConvTranspose2d,
     ConvTranspose3d as ConvTranspose3d,
+)
+from ofjax.nn.modules.decoders import (
+    OFRecordBytesDecoder as OFRecordBytesDecoder,
+    OFRecordImageDecoder as OFRecordImageDecoder,
+    OFRecordImageDecoderRandomCrop as OFRecordImageDecoderRandomCrop,
+    OFRecordImageGpuDecoderRandomCropResize as OFRecordImageGpuDecoderRandomCropResize,
+    OFRecordRawDecoder as OFRecordRawDecoder,
 )
 from ofjax.nn.modules.dense import (
     Bilinear as Bilinear,
@@ -165,6 +173,11 @@ from ofjax.nn.modules.quantization import (
     QatConv3d as QatConv3d,
     Quantization as Quantization,
 )
+from ofjax.nn.modules.readers import (
+    COCOReader as COCOReader,
+    OFRecordReader as OFRecordReader,
+    RawReader as RawReader,
+)
 from ofjax.nn.modules.resampling import (
     AffineGrid as AffineGrid,
     GridSample as GridSample,
@@ -202,3 +215,6 @@ from ofjax.nn.modules.transformer import (
     TransformerEncoderLayer as TransformerEncoderLayer,
 )
 from ofjax.nn.parameter import Parameter as Parameter
+
+OfrecordRawDecoder = OFRecordRawDecoder
+OfrecordReader = OFRecordReader

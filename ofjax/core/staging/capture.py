@@ -17,6 +17,7 @@ from ofjax.core.dispatch.bound_op import substitute
 from ofjax.core.dispatch.dispatcher import value_of
 from ofjax.core.dispatch.queueing import record_again
 from ofjax.core.spmd.resharding import in_logical_order
+from ofjax.core.staging.batch_feed import BatchFeed
 from ofjax.core.tensor.base import TensorBase, alias, wrap
 from ofjax.core.tensor.mutation import write_all
 from ofjax.core.tensor.storage import Storage
@@ -99,6 +100,7 @@ class Capture:
         caches: The storages that every call fills alike, with those values, which are pending.
         feeds: Those that `numbers_for` was given.
         fed: The placeholders that it returned.
+        batch_feeds: The calls of readers. Their arrays are inputs, after those of the caller.
         replicas: The small values that were moved to other placements, to be moved only once.
     """
 
@@ -111,6 +113,7 @@ class Capture:
         self.caches: list[tuple[Storage, Value]] = []
         self.feeds: list[Feed] = []
         self.fed: list[Value] = []
+        self.batch_feeds: list[BatchFeed] = []
         self.replicas: dict[tuple[Value, Location], Value] = {}
         self._to_restore: dict[tuple[int, str], tuple[Tensor, Any]] = {}
         # For a storage that escaped from a nested capture, the value that it had at that moment.
@@ -174,6 +177,7 @@ class Capture:
             while self._to_restore:
                 (_, attribute), original = self._to_restore.popitem()
                 setattr(original[0], attribute, original[1])
+        inputs += [value for feed in self.batch_feeds for value in feed.placeholders]
         self.caches = self._constant_writes(inputs, outputs)
         self._adopt_escaped(inputs)
         return inputs, outputs

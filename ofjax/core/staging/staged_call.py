@@ -12,7 +12,7 @@ from ofjax.core.dispatch.checks import add_check
 from ofjax.core.dispatch.dispatcher import run, value_of
 from ofjax.core.dispatch.queueing import host_value, record
 from ofjax.core.spmd.resharding import replicated_to, value_at
-from ofjax.core.staging import global_call
+from ofjax.core.staging import batch_feed, global_call
 from ofjax.core.staging.capture import Capture, Unwritten, numbers_for
 from ofjax.core.staging.loop import Loop
 from ofjax.core.staging.loop_kernel import LoopKernel, scalar_bits
@@ -66,6 +66,8 @@ class StagedCall:
         arguments, results = self._signature(capture, inputs, outputs, summed(), repeats > 1)
         body, self._constants = staged(recording, arguments, results)
         loop = self._loop = Loop(body.with_kernels(adapt), repeats)
+        self._batches = capture.batch_feeds and batch_feed.repeated(capture.batch_feeds, repeats)
+        self._batch_specs = loop.argument_specs.inputs[len(specs) :]
         self._no_fault = [
             value_at(np.array(checks.NO_FAULT), flag.spec.place) for flag in arguments.fault
         ]
@@ -168,6 +170,8 @@ class StagedCall:
 
     def _arguments(self, inputs: Sequence[Tensor]) -> Arguments:
         values, feeds = list(map(value_of, inputs)), numbers_for(self._feeds)
+        if self._batches:
+            values += batch_feed.arrays_for(self._batches, self._batch_specs)
         sums = [_zeros(var.spec) for var in self._loop.body.arguments.sums]
         for storage in self._escaped:
             if type(storage.value) is Unwritten:  # The function takes it, but does not read it.

@@ -12,8 +12,8 @@ from ofjax.functions.creation import tensor
 from ofjax.functions.logic import where
 from ofjax.functions.random import rand
 from ofjax.nn.modules.module import Module
-
-_CHANNELS = {"RGB": 3, "BGR": 3, "GRAY": 1}
+from ofjax.readers import images
+from ofjax.readers.buffers import TensorBuffer, require_buffer, tensor_buffer
 
 
 class CoinFlip(Module):
@@ -51,8 +51,8 @@ class CoinFlip(Module):
 class CropMirrorNormalize(Module):
     """From uint8 images of `(batch, height, width, channels)` to `(image - mean) / std`.
 
-    A crop of size 0 keeps the whole side, and its position runs from 0 to 1. Images whose `mirror`
-    is not 0 are flipped from left to right after the crop.
+    A crop of size 0 keeps the whole side, and its position runs from 0 to 1. With a crop, the
+    images may be a tensor buffer. Those whose `mirror` is not 0 are then flipped left to right.
 
     >>> images = flow.tensor([[[[2], [4], [6]]]], dtype=flow.uint8)
     >>> nn.CropMirrorNormalize("GRAY", std=[2.0])(images, flow.ones(1)).tolist()
@@ -72,11 +72,9 @@ class CropMirrorNormalize(Module):
         output_dtype: dtypes.DType = dtypes.float32,
     ) -> None:
         super().__init__()
-        if color_space not in _CHANNELS or output_layout not in ("NCHW", "NHWC"):
-            raise ValueError(
-                f"color_space must be one of {[*_CHANNELS]}, and output_layout 'NCHW' or 'NHWC', "
-                f"but got {color_space!r} and {output_layout!r}"
-            )
+        images.require_color_space(color_space)
+        if output_layout not in ("NCHW", "NHWC"):
+            raise ValueError(f"output_layout must be 'NCHW' or 'NHWC', not {output_layout!r}")
         if not (0 <= crop_pos_y <= 1 and 0 <= crop_pos_x <= 1):
             raise ValueError(f"a crop's position is from 0 to 1, not {crop_pos_y, crop_pos_x}")
         self.color_space, self.output_layout = color_space, output_layout
@@ -84,9 +82,11 @@ class CropMirrorNormalize(Module):
         self.crop_pos_y, self.crop_pos_x = crop_pos_y, crop_pos_x
         self.mean, self.std, self.output_dtype = mean, std, output_dtype
 
-    def forward(self, input: Tensor, mirror: Tensor | None = None) -> Tensor:
+    def forward(self, input: Tensor | TensorBuffer, mirror: Tensor | None = None) -> Tensor:
+        channels = images.CHANNELS[self.color_space]
+        if isinstance(input, TensorBuffer):
+            input = self._cropped(require_buffer(input, tensor_buffer), channels)
         require_tensors(input, optional=[mirror])
-        channels = _CHANNELS[self.color_space]
         if input.dtype is not dtypes.uint8 or input._shape[3:] != (channels,):
             raise RuntimeError(
                 f"{self.color_space} images must be uint8 of (batch, height, width, {channels}), "
@@ -97,9 +97,18 @@ class CropMirrorNormalize(Module):
                 raise RuntimeError(f"cannot crop {input._shape} to {self.crop_h, self.crop_w}")
             if size:
                 input = input.narrow(dim, int((input._shape[dim] - size) * at), size)
+        # In planes, NumPy and XLA both loop over whole rows, and not over three channels.
+        planes = input.permute(0, 3, 1, 2).contiguous()
         if mirror is not None:
-            input = where(mirror.reshape(len(input), 1, 1, 1) != 0, input.flip(2), input)
+            planes = where(mirror.reshape(len(input), 1, 1, 1) != 0, planes.flip(3), planes)
         place = input._place.whole
-        mean, std = (tensor(each, dtypes.float32, place) for each in (self.mean, self.std))
-        result = ((input.float() - mean) / std).to(self.output_dtype)
-        return result.permute(0, 3, 1, 2).contiguous() if self.output_layout == "NCHW" else result
+        mean, std = (tensor(x, dtypes.float32, place).view(-1, 1, 1) for x in (self.mean, self.std))
+        result = ((planes.float() - mean) / std).to(self.output_dtype)
+        return result if self.output_layout == "NCHW" else result.permute(0, 2, 3, 1).contiguous()
+
+    def _cropped(self, input: TensorBuffer, channels: int) -> Tensor:
+        size = self.crop_h, self.crop_w
+        if min(size) < 1:
+            raise RuntimeError(f"images of different sizes need a crop_h and a crop_w, not {size}")
+        crops = input._map(images.cropped, size, (self.crop_pos_y, self.crop_pos_x))
+        return crops._tensor((*size, channels), dtypes.uint8)

@@ -9,14 +9,16 @@ import numpy as np
 
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
-from ofjax.core.context import context
 from ofjax.core.device import DeviceLike
-from ofjax.core.generator import default_generator
-from ofjax.core.placement import Placement, SbpLike
+from ofjax.core.placement import Placement, SbpLike, global_layout_of, new_place
+from ofjax.core.staging.batch_feed import arrays_for
+from ofjax.core.tensor.base import wrap
 from ofjax.engine.cluster import world
-from ofjax.engine.spmd import collectives
-from ofjax.functions.creation import tensor
+from ofjax.engine.place import Place
+from ofjax.engine.value import Spec
+from ofjax.functions.global_tensors import placed
 from ofjax.nn.modules.module import Module
+from ofjax.readers.shares import seed_for
 
 # A mark, a version, the type of a token, and the counts of documents and of their bounds.
 _HEADER = struct.Struct("<9sQBQQ")
@@ -74,6 +76,8 @@ class GPTIndexedBinDataReader(Module):
             raise ValueError(
                 f"the sizes must be positive, not {seq_length, num_samples, batch_size}"
             )
+        if device is not None and placement is not None:
+            raise ValueError(f"a reader cannot have both the device {device} and a placement")
         self.seq_length, self.batch_size, self.dtype = seq_length, batch_size, dtype
         self._device, self._placement, self._sbp = device, placement, sbp
         self._tokens, starts, lengths = _open_corpus(os.fspath(data_file_prefix))
@@ -84,14 +88,7 @@ class GPTIndexedBinDataReader(Module):
             raise ValueError(
                 f"split {part} of {shares.tolist()} has none of {len(lengths)} documents"
             )
-        if random_seed is None and shuffle:
-            random_seed = default_generator._next_key() % 2**63
-            if placement is not None:
-                everyone = range(world.WORLD_SIZE)
-                (random_seed,), *_ = collectives.exchange(
-                    [random_seed], everyone, "a reader's seed"
-                )
-        rng = np.random.default_rng(random_seed)
+        rng = np.random.default_rng(seed_for(random_seed, placement is not None) if shuffle else 0)
         arranged = rng.permutation if shuffle else np.asarray
         epochs = -(-(num_samples * seq_length + 1) // lengths[own].sum())
         documents = np.concatenate([arranged(own) for _ in range(epochs)])
@@ -100,15 +97,21 @@ class GPTIndexedBinDataReader(Module):
         self._samples = arranged(np.arange((self._ends[-1] - 1) // seq_length))
         self._taken = 0
 
-    def forward(self) -> Tensor:
-        if context.capture is not None:
-            raise RuntimeError(
-                "a Graph's build is recorded once, and so would read one batch for ever. Call the "
-                "reader outside it, and pass the batch in."
-            )
-        samples = self._samples.take(self._taken + np.arange(self.batch_size), mode="wrap")
-        self._taken = (self._taken + self.batch_size) % len(self._samples)
+    def _next_batch(self, is_global: bool) -> list[np.ndarray]:
+        """Local readers of a job take turns. A global one has the whole batch on every rank."""
+        rank, ranks = (0, 1) if is_global else (world.RANK, world.WORLD_SIZE)
+        first = self._taken + rank * self.batch_size
+        samples = self._samples.take(first + np.arange(self.batch_size), mode="wrap")
+        self._taken = (self._taken + ranks * self.batch_size) % len(self._samples)
         positions = samples[:, None] * self.seq_length + np.arange(self.seq_length + 1)
         positions += self._shifts[self._ends.searchsorted(positions, "right")]
-        tokens = self._tokens[positions].astype(np.int64)
-        return tensor(tokens, self.dtype, self._device, placement=self._placement, sbp=self._sbp)
+        return [np.asarray(self._tokens[positions]).astype(self.dtype.numpy)]
+
+    def forward(self) -> Tensor:
+        shape, device = (self.batch_size, self.seq_length + 1), self._device
+        if self._placement is not None or self._sbp is not None:
+            device = global_layout_of(self._placement, self._sbp)
+        place = new_place(device, shape)
+        spec, is_global = Spec(shape, self.dtype.numpy, place.whole), not isinstance(place, Place)
+        (whole,) = arrays_for(lambda ahead: self._next_batch(is_global), [spec])
+        return placed(wrap(whole), place)

@@ -1,5 +1,6 @@
 """Data sets, samplers and the loader."""
 
+from ofjax.readers.ofrecord import write_ofrecord as write_ofrecord
 from ofjax.utils.data import (
     _utils as _utils,
     dataloader as dataloader,

@@ -1,0 +1,1 @@
+"""OneFlow's path to the messages of an OFRecord file."""
