@@ -28,6 +28,7 @@ from ofjax import (
     sbp as sbp,
     serialization as serialization,
     special as special,
+    sysconfig as sysconfig,
     testing as testing,
     utils as utils,
 )
@@ -53,6 +54,10 @@ from ofjax._tensor import (
     is_floating_point as is_floating_point,
     is_tensor as is_tensor,
 )
+from ofjax.backends.determinism import (
+    are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
+    use_deterministic_algorithms as use_deterministic_algorithms,
+)
 from ofjax.core.autodiff.grad_mode import (
     enable_grad as enable_grad,
     inference_mode as inference_mode,
@@ -63,10 +68,16 @@ from ofjax.core.autodiff.grad_mode import (
 from ofjax.core.device import Device as _Device
 from ofjax.core.dispatch.autocast import (
     autocast as autocast,
+    clear_autocast_cache as clear_autocast_cache,
     get_autocast_cpu_dtype as get_autocast_cpu_dtype,
     get_autocast_dtype as get_autocast_dtype,
     get_autocast_gpu_dtype as get_autocast_gpu_dtype,
+    is_autocast_cache_enabled as is_autocast_cache_enabled,
     is_autocast_enabled as is_autocast_enabled,
+    set_autocast_cache_enabled as set_autocast_cache_enabled,
+    set_autocast_cpu_dtype as set_autocast_cpu_dtype,
+    set_autocast_enabled as set_autocast_enabled,
+    set_autocast_gpu_dtype as set_autocast_gpu_dtype,
 )
 from ofjax.core.dtype import (
     DType as _DType,
@@ -473,7 +484,9 @@ from ofjax.readers.buffers import (
 )
 from ofjax.serialization import load as load, save as save
 
-__version__ = "0.1.0"
+# Programs compare this with OneFlow's releases, so it names the API and not the package.
+__version__ = "1.0.0"
+ofjax_version = "0.1.0"
 
 device = _Device
 dtype = _DType

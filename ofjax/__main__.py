@@ -37,7 +37,7 @@ def main() -> None:
     parser.parse_args()
     gpus = [ofjax.cuda.get_device_name(i) for i in range(ofjax.cuda.device_count())]
     report = {
-        "ofjax": f"{ofjax.__version__}, in {Path(ofjax.__file__).parent}",
+        "ofjax": f"{ofjax.ofjax_version}, in {Path(ofjax.__file__).parent}",
         "python": f"{platform.python_version()}, on {platform.platform()}",
         **{name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "numpy")},
         "cuda": f"{', '.join(gpus) or 'no device'} (JAX's platform {runtime.ACCELERATOR!r})",

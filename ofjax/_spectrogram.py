@@ -11,9 +11,11 @@ from ofjax.core.tensor.base import require_tensors
 from ofjax.functions.complex_numbers import view_as_real
 from ofjax.functions.creation import tensor
 from ofjax.functions.fft import fft, rfft
+from ofjax.functions.keywords import factory_keywords
 from ofjax.nn.functional import pad
 
 
+@factory_keywords
 def hamming_window(
     window_length: int,
     periodic: bool = True,
@@ -34,6 +36,7 @@ def hamming_window(
     return tensor(values, dtype, device, requires_grad=requires_grad)
 
 
+@factory_keywords
 def hann_window(
     window_length: int,
     periodic: bool = True,

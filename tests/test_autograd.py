@@ -328,6 +328,7 @@ def test_a_batch_of_gradients():
     assert jacobian.tolist() == [[2, 0], [0, 4]]
 
 
-def test_a_complex_output_needs_a_gradient():
-    with pytest.raises(RuntimeError, match="only for real outputs"):
-        (flow.ones((), requires_grad=True) * 1j).backward()
+def test_a_complex_scalar_starts_from_a_gradient_of_one():
+    z = flow.tensor(1 + 1j, requires_grad=True)
+    (z * (2 + 3j)).backward()
+    assert z.grad.item() == 2 - 3j

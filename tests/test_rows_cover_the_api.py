@@ -31,6 +31,9 @@ TESTED_IN = {
         OFRecordImageGpuDecoderRandomCropResize OFRecordRawDecoder OFRecordReader""",
     "test_image_buffers.py": """COCOReader gen_tensor_buffer tensor_buffer_to_list_of_tensors
         tensor_buffer_to_tensor tensor_to_tensor_buffer""",
+    "test_project_calls.py": """are_deterministic_algorithms_enabled clear_autocast_cache depend
+        is_autocast_cache_enabled set_autocast_cache_enabled set_autocast_cpu_dtype
+        set_autocast_enabled set_autocast_gpu_dtype use_deterministic_algorithms""",
     "test_thread_counts.py": """get_num_interop_threads get_num_threads set_num_interop_threads
         set_num_threads""",
     "test_fused_and_quantized.py": "min_max_observer moving_average_min_max_observer quantization",

@@ -21,15 +21,22 @@ from ofjax._C.fused import (
 from ofjax._C.native import (
     amp_black_identity as amp_black_identity,
     amp_white_identity as amp_white_identity,
+    arg_sort as arg_sort,
     bias_add as bias_add,
     fast_gelu as fast_gelu,
+    fused_matmul_bias as fused_matmul_bias,
     gather as gather,
+    gelu_with_approximate as gelu_with_approximate,
     identity as identity,
     layer_norm as layer_norm,
     layer_norm_affine as layer_norm_affine,
+    reduce_sum_like as reduce_sum_like,
+    reshape_like as reshape_like,
     rms_norm as rms_norm,
+    slice_update as slice_update,
     softmax_cross_entropy as softmax_cross_entropy,
     sparse_softmax_cross_entropy as sparse_softmax_cross_entropy,
+    trunc_divide as trunc_divide,
 )
 from ofjax.functions.activation import (
     celu as celu,

@@ -8,7 +8,10 @@ from ofjax.core.dispatch.checks import checked_indices
 from ofjax.core.dispatch.dispatcher import dispatch
 from ofjax.core.size import axis_of
 from ofjax.core.tensor.base import require_tensors
+from ofjax.core.tensor.mutation import overwrite_if
 from ofjax.functions.gathering import require_integers
+from ofjax.functions.pointwise import div
+from ofjax.functions.sorting import argsort
 from ofjax.nn import functional as F
 from ofjax_ops import indexing, loss, pointwise
 
@@ -113,3 +116,63 @@ def softmax_cross_entropy(logits: Tensor, label: Tensor) -> Tensor:
         )
     operands = logits, label, None, 0.0
     return dispatch(loss.soft_cross_entropy, *operands, axis=logits.ndim - 1, reduction="none")
+
+
+def trunc_divide(input: Tensor, other: Tensor | float, *, inplace: bool = False) -> Tensor:
+    """The quotient, rounded towards zero."""
+    return overwrite_if(inplace, input, div(input, other, rounding_mode="trunc"))
+
+
+def gelu_with_approximate(x: Tensor, approximate: str = "none") -> Tensor:
+    """`gelu`."""
+    return F.gelu(x, approximate)
+
+
+def reshape_like(input: Tensor, like: Tensor) -> Tensor:
+    """The elements in the shape of `like`."""
+    require_tensors(input, like)
+    return input.reshape_as(like)
+
+
+def reduce_sum_like(input: Tensor, like: Tensor, axis: Sequence[int]) -> Tensor:
+    """The sum over these dimensions, which may be none, in the shape of `like`."""
+    require_tensors(input)
+    return reshape_like(input.sum(list(axis)) if len(axis) else clone(input), like)
+
+
+def slice_update(
+    ref: Tensor,
+    value: Tensor,
+    start: Sequence[int],
+    stop: Sequence[int],
+    step: Sequence[int],
+    inplace: bool = False,
+) -> Tensor:
+    """`ref` with `value` in a slice, which has a start, a stop and a step for each dimension."""
+    require_tensors(ref, value)
+    if not len(start) == len(stop) == len(step) == ref.ndim:
+        raise RuntimeError(f"{start}, {stop} and {step} are no slice of the shape {ref._shape}")
+    result = ref if inplace else clone(ref)
+    result[tuple(map(slice, start, stop, step))] = value
+    return result
+
+
+def arg_sort(input: Tensor, direction: str) -> Tensor:
+    """The int32 indices that sort the last dimension, "ASCENDING" or "DESCENDING"."""
+    if direction not in ("ASCENDING", "DESCENDING"):
+        raise RuntimeError(f"direction is 'ASCENDING' or 'DESCENDING', not {direction!r}")
+    return argsort(input, descending=direction == "DESCENDING")
+
+
+def fused_matmul_bias(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    _add_to_output: Tensor | None = None,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+) -> Tensor:
+    """`alpha * x @ weight.T + bias + beta * _add_to_output`."""
+    require_tensors(bias, optional=[_add_to_output])
+    y = F.linear(x, weight, bias) if alpha == 1 else alpha * F.linear(x, weight) + bias
+    return y if _add_to_output is None else y + beta * _add_to_output

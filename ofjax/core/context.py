@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
+import jax.numpy as jnp
 import numpy as np
 
 from ofjax.engine.cluster import world
@@ -28,6 +29,7 @@ class Context(threading.local):
         queue: The open queue, or the last one if it has been flushed.
         executor: How new queues want to be run, if they have a wish.
         autocast: The half precision of each kind of device for which autocast is on.
+        autocast_defaults: That of each kind, for a block that names none.
         around_backward: What may change a backward pass's seeds, and the gradients that it writes.
         region: The region that is logging ops to compute them again, if any.
         packing: The user's hooks for what the tape saves, if any.
@@ -45,6 +47,7 @@ class Context(threading.local):
         self.queue = Queue(CPU)
         self.executor: Way | None = None
         self.autocast: tuple[tuple[str, np.dtype], ...] = ()
+        self.autocast_defaults = {"cpu": np.dtype(jnp.bfloat16), "cuda": np.dtype(np.float16)}
         self.around_backward: Callable[..., AbstractContextManager] | None = None
         self.region: Region | None = None
         self.packing: Hooks | None = None

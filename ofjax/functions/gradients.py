@@ -189,10 +189,6 @@ def _seeds(outputs: Tensors, grads: Seeds) -> list[tuple[Edge, Tensor]]:
                     "grad can be implicitly created only for scalar outputs, but this one has "
                     f"shape {tensor._shape}. Reduce it, or pass a gradient of that shape."
                 )
-            if tensor.dtype.is_complex:
-                raise RuntimeError(
-                    f"grad can be implicitly created only for real outputs, not {tensor.dtype}"
-                )
             # Made from the tensor, so that all gradients depend on the checks that it depends on.
             grad = wrap(run(pointwise.overwrite, value_of(tensor), 1)[0])
         elif grad._shape != tensor._shape:

@@ -53,11 +53,10 @@ def set_printoptions(
         threshold: The number of elements beyond which only `edgeitems` show at each end.
         linewidth: The characters on a line.
         profile: "default", "short" or "full": a set of values for the others to start from.
+            As in OneFlow, any other is passed over.
         sci_mode: Whether floats have exponents. None decides by the values.
     """
     global _options
-    if profile is not None and profile not in _PROFILES:
-        raise ValueError(f"profile must be one of {list(_PROFILES)}, not {profile!r}")
     given = {
         "precision": precision,
         "threshold": threshold,
@@ -65,7 +64,7 @@ def set_printoptions(
         "linewidth": linewidth,
     }
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    _options = replace(_PROFILES[profile] if profile else _options, **changes, sci_mode=sci_mode)
+    _options = replace(_PROFILES.get(profile or "", _options), **changes, sci_mode=sci_mode)
 
 
 def _formatter(shown: np.ndarray) -> tuple[Callable[[Any], str], int]:

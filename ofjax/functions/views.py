@@ -74,7 +74,8 @@ def _target_shape(input: Tensor, sizes: Sequence[SizeLike]) -> tuple[int, ...]:
 def view(input: Tensor, *shape: Any) -> Tensor:
     """The same elements in another shape, in which one size may be -1. It never copies.
 
-    Given a dtype instead, it reads the same bytes as that dtype, and the result is a copy.
+    Given a dtype instead, it reads the same bytes as that dtype, and the result is a copy. So is
+    that of a permuted global tensor, which in OneFlow is contiguous.
 
     >>> base = flow.zeros(2, 2)
     >>> base.view(-1)[3] = 1
@@ -85,6 +86,8 @@ def view(input: Tensor, *shape: Any) -> Tensor:
         return _reinterpret(input, shape[0])
     target = _target_shape(input, shape)
     reshaped = geometry(input).reshape(target)
+    if reshaped is None and input.is_global:
+        return reshape(input, target)
     if reshaped is None:
         raise RuntimeError(
             f"view size is not compatible with input tensor's size and stride: {target} cannot "

@@ -1,6 +1,7 @@
 """Modules, layers and Graphs."""
 
 from ofjax.nn import (
+    common_types as common_types,
     functional as functional,
     graph as graph,
     image as image,

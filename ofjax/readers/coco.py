@@ -85,7 +85,7 @@ def _picture(image: Any, objects: Sequence[Any], labels: dict[int, int], folder:
     boxes[:, 2:] = boxes[:, :2] + np.maximum(boxes[:, 2:] - 1, 0)
     boxes = boxes.clip(0, np.array([width - 1, height - 1] * 2, np.float32))
     # An object whose box is empty goes with it, so that the labels stay beside their boxes.
-    has_area = (boxes[:, 2:] > boxes[:, :2]).all(1)
+    has_area = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
     objects = list(itertools.compress(objects, has_area))
     points, indices = [np.empty((0, 2), np.float32)], [np.empty((0, 3), np.int32)]
     for owner, item in enumerate(objects):

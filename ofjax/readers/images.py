@@ -85,7 +85,7 @@ class CropBounds(NamedTuple):
         if math.prod(most) < self.area[0] * height * width:
             return most
         for _ in range(self.attempts):
-            area = rng.uniform(*self.area) * height * width
+            area = rng.uniform(self.area[0], self.area[1]) * height * width
             ratio = math.exp(rng.uniform(math.log(narrowest), math.log(widest)))
             rows, columns = (max(round(math.sqrt(area * r)), 1) for r in (1 / ratio, ratio))
             if rows <= height and columns <= width and narrowest <= columns / rows <= widest:

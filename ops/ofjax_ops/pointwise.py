@@ -204,7 +204,7 @@ def frac(x: Array) -> Array:
 @_arithmetic
 def sign(x: Array) -> Array:
     """-1, 0 or 1, and 0 for NaN."""
-    return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
+    return x if x.dtype == bool else (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
 
 
 @pointwise(Cast.NONE)

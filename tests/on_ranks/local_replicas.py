@@ -25,6 +25,24 @@ def of_both(tensor):
     return [each.tolist() for each in both]
 
 
+def test_the_collectives_under_pytorchs_names():
+    dist, x, rows = flow.distributed, own(1), [own(0), own(0)]
+    dist.all_reduce(x, dist.ReduceOp.SUM)
+    dist.reduce(x, 1)
+    dist.broadcast(x, 1)
+    assert x.tolist() == [24]
+    dist.all_gather(rows, own(1))
+    dist.reduce_scatter(x, rows)
+    assert x.tolist() == [[2], [22]][RANK]
+    dist.all_to_all(rows, [own(1), own(2)])
+    assert flow.cat(rows).tolist() == [1 + RANK, 11 + RANK]
+    dist.gather(own(3), rows, dst=1)
+    dist.send(rows[0], 0) if RANK else dist.recv(rows[0], 1)
+    assert rows[0].tolist() == [3]
+    with pytest.raises(NotImplementedError, match="async_op=True"):
+        dist.all_reduce(x, async_op=True)
+
+
 def test_queries():
     assert (flow.distributed.get_rank(), flow.env.get_local_rank()) == (RANK, RANK)
     assert (flow.distributed.get_world_size(), flow.env.get_node_size()) == (2, 1)

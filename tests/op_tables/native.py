@@ -29,6 +29,12 @@ def bias_add(torch, x, b, axis=1):
     return (x.movedim(axis, -1) + b).movedim(-1, axis)
 
 
+def slice_update(torch, x, value, *bounds):
+    x = x.clone()
+    x[tuple(map(slice, *bounds))] = value
+    return x
+
+
 def layer_norm(torch, x, begin_norm_axis, begin_params_axis, epsilon):
     return torch.layer_norm(x, x.shape[begin_norm_axis:], eps=epsilon)
 
@@ -111,6 +117,33 @@ CASES = [
     native("gelu", "nn.functional.gelu", X),
     native("fast_gelu", fast_gelu, X),
     native("softmax", "softmax", X, dim=[0, -1]),
+    native("trunc_divide", lambda torch, x, y: x.div(y, rounding_mode="trunc"), X, [0.3, *like()]),
+    native("gelu_with_approximate", lambda torch, x, _: fast_gelu(torch, x), X, "tanh"),
+    native("reshape_like", "Tensor.reshape_as", X, floats((6, 4))),
+    native(
+        "reduce_sum_like",
+        lambda torch, x, like, axis: x.sum(axis).reshape_as(like),
+        X,
+        floats((3,), (1, 3, 1)),
+        (0, 2),
+    ),
+    native("slice_update", slice_update, X, floats((1, 3, 2)), (1, 0, 1), (2, 3, 4), (1, 1, 2)),
+    native(
+        "arg_sort",
+        lambda torch, x, way: x.argsort(descending=way == "DESCENDING", stable=True).int(),
+        X,
+        ["ASCENDING", "DESCENDING"],
+    ),
+    native(
+        "fused_matmul_bias",
+        lambda torch, x, w, b, more, alpha=1, beta=1: alpha * x @ w.T + b + beta * more,
+        X,
+        floats((5, 4)),
+        floats((5,)),
+        floats((2, 3, 5)),
+        alpha=[OMITTED, 0.5],
+        beta=[OMITTED, -2.0],
+    ),
     native("bias_add", bias_add, X, floats((3,)), axis=[OMITTED, -2]),
     native("layer_norm", layer_norm, X, [1, 2, -1], 2, 0.1),
     native(

@@ -9,13 +9,13 @@ from ofjax.core.context import context
 from ofjax.core.dtype import DType
 from ofjax.core.tensor.base import TensorBase
 
-_DEFAULTS = {"cpu": dtypes.bfloat16, "cuda": dtypes.float16}
-_CASTABLE = (dtypes.float16, dtypes.bfloat16, dtypes.float32)
+_HALVES = dtypes.float16, dtypes.bfloat16
+_CASTABLE = (*_HALVES, dtypes.float32)
 
 
 def require_half(dtype: DType) -> DType:
     """Refuse a dtype that autocast cannot compute in."""
-    if dtype not in _DEFAULTS.values():
+    if dtype not in _HALVES:
         raise ValueError(f"mixed precision needs flow.float16 or flow.bfloat16, not {dtype!r}")
     return dtype
 
@@ -40,7 +40,7 @@ class autocast(contextlib.ContextDecorator):
         enabled: bool = True,
         cache_enabled: bool | None = None,
     ) -> None:
-        if device_type not in _DEFAULTS:
+        if device_type not in context.autocast_defaults:
             raise ValueError(f"autocast's device_type is 'cpu' or 'cuda', not {device_type!r}")
         self._kind, self._enabled = device_type, enabled
         self._dtype = require_half(dtype) if enabled and dtype is not None else None
@@ -52,13 +52,56 @@ class autocast(contextlib.ContextDecorator):
 
     def __enter__(self) -> None:
         self._outer.append(context.autocast)
-        halves = {kind: dtype for kind, dtype in context.autocast if kind != self._kind}
-        if self._enabled:
-            halves[self._kind] = (self._dtype or get_autocast_dtype(self._kind)).numpy
-        context.autocast = tuple(sorted(halves.items()))
+        _switch(
+            self._kind, (self._dtype or get_autocast_dtype(self._kind)) if self._enabled else None
+        )
 
     def __exit__(self, *exception: object) -> None:
         context.autocast = self._outer.pop()
+
+
+def _switch(device_type: str, half: DType | None) -> None:
+    halves = {kind: dtype for kind, dtype in context.autocast if kind != device_type}
+    if half is not None:
+        halves[device_type] = half.numpy
+    context.autocast = tuple(sorted(halves.items()))
+
+
+def set_autocast_enabled(enabled: bool) -> None:
+    """Turn this thread's autocast on for the GPU, or off for all devices."""
+    if enabled:
+        _switch("cuda", get_autocast_dtype("cuda"))
+    else:
+        context.autocast = ()
+
+
+def _set_dtype(device_type: str, dtype: DType) -> None:
+    context.autocast_defaults[device_type] = require_half(dtype).numpy
+    if is_autocast_enabled(device_type):
+        _switch(device_type, dtype)
+
+
+def set_autocast_cpu_dtype(dtype: DType) -> None:
+    """Choose this thread's half precision for the CPU, now and for blocks that name none."""
+    _set_dtype("cpu", dtype)
+
+
+def set_autocast_gpu_dtype(dtype: DType) -> None:
+    """As `set_autocast_cpu_dtype`, for the GPU."""
+    _set_dtype("cuda", dtype)
+
+
+def set_autocast_cache_enabled(enabled: bool) -> None:
+    """A hint without effect: there is no cache, as a cast is a part of the op that needs it."""
+
+
+def is_autocast_cache_enabled() -> bool:
+    """False: there is no cache of cast weights."""
+    return False
+
+
+def clear_autocast_cache() -> None:
+    """A hint without effect: there is no cache of cast weights."""
 
 
 def is_autocast_enabled(device_type: str | None = None) -> bool:
@@ -68,7 +111,8 @@ def is_autocast_enabled(device_type: str | None = None) -> bool:
 
 def get_autocast_dtype(device_type: str) -> DType:
     """The half precision in force on a kind of device, or else its default one."""
-    return dtypes.of_numpy(dict(context.autocast).get(device_type, _DEFAULTS[device_type].numpy))
+    default = context.autocast_defaults[device_type]
+    return dtypes.of_numpy(dict(context.autocast).get(device_type, default))
 
 
 def get_autocast_cpu_dtype() -> DType:

@@ -36,7 +36,7 @@ def convolve(x: Array, kernel: Array, padding: tuple) -> Array | None:
         totals.append(target.sum())
 
     elements = 4 * result.size // outputs * max(kernel.shape[2:])
-    parallel.each(compute, parallel.blocks(*result.shape[:2], elements))
+    parallel.each(compute, parallel.blocks(len(x), result.shape[1], elements))
     if not np.isfinite(totals).all():
         return None
     whole = result.reshape(len(x), 2 * result.shape[1], -1, outputs)

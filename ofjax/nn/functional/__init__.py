@@ -89,6 +89,7 @@ from ofjax.nn.functional.normalization import (
     normalize as normalize,
     rms_norm as rms_norm,
 )
+from ofjax.nn.functional.ordering import depend as depend
 from ofjax.nn.functional.padding import pad as pad
 from ofjax.nn.functional.pooling import (
     adaptive_avg_pool1d as adaptive_avg_pool1d,

@@ -206,7 +206,7 @@ class RawReader(Module):
         super().__init__()
         self.shape, self.dtype, self.batch_size = new_shape((shape,)), dtype, batch_size
         _require_positive(batch_size=batch_size, sample_size=math.prod(self.shape))
-        self.files, self.placement, self.sbp = list(map(os.fspath, files)), placement, sbp
+        self.files, self.placement, self.sbp = [os.fspath(f) for f in files], placement, sbp
         share = share_of(batch_size, None, placement, sbp)
         rows, left = divmod(batch_size, share.place.ways(0))
         self._block = (
@@ -255,4 +255,5 @@ class RawReader(Module):
     def forward(self) -> Tensor:
         share = share_of(self.batch_size, None, self.placement, self.sbp)
         spec = Spec((self.batch_size, *self.shape), self.dtype.numpy, share.place)
-        return wrap(*arrays_for(lambda ahead: [self._next_rows(share.rows)], [spec]))
+        (batch,) = arrays_for(lambda ahead: [self._next_rows(share.rows)], [spec])
+        return wrap(batch)

@@ -200,6 +200,15 @@ class RNNBase(_Recurrent):
         """The parameters of each direction of each layer."""
         return [[getattr(self, name) for name in names.values()] for names in self._names]
 
+    @property
+    def _flat_weights(self) -> list[Tensor]:
+        """`all_weights` in one list, which libraries read."""
+        return [weight for weights in self.all_weights for weight in weights]
+
+    @property
+    def _flat_weights_names(self) -> list[str]:
+        return [name for names in self._names for name in names.values()]
+
     def flatten_parameters(self) -> None:
         """Do nothing: no kernel here needs the weights in one block of memory."""
 

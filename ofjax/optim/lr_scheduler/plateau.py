@@ -79,6 +79,8 @@ class ReduceLROnPlateau:
         """The current rates."""
         return [group["lr"] for group in self.optimizer.param_groups]
 
+    _last_lr = property(get_last_lr)  # Training loops read this.
+
     def state_dict(self) -> dict[str, Any]:
         """The counters and the settings, without the optimizer."""
         return {name: value for name, value in vars(self).items() if name != "optimizer"}

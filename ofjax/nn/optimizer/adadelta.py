@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.Adadelta`."""
+
+from ofjax.optim import Adadelta as Adadelta

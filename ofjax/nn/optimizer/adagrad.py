@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.Adagrad`."""
+
+from ofjax.optim import Adagrad as Adagrad

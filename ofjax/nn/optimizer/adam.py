@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.Adam`."""
+
+from ofjax.optim import Adam as Adam

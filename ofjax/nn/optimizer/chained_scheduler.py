@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.lr_scheduler.ChainedScheduler`."""
+
+from ofjax.optim.lr_scheduler import ChainedScheduler as ChainedScheduler

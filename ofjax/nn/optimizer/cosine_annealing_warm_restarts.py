@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.lr_scheduler.CosineAnnealingWarmRestarts`."""
+
+from ofjax.optim.lr_scheduler import CosineAnnealingWarmRestarts as CosineAnnealingWarmRestarts

@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.LAMB`."""
+
+from ofjax.optim import LAMB as LAMB

@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.lr_scheduler.LambdaLR`."""
+
+from ofjax.optim.lr_scheduler import LambdaLR as LambdaLR

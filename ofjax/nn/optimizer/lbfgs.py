@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.LBFGS`."""
+
+from ofjax.optim import LBFGS as LBFGS

@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.lr_scheduler.PolynomialLR`."""
+
+from ofjax.optim.lr_scheduler import PolynomialLR as PolynomialLR

@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.lr_scheduler.ReduceLROnPlateau`."""
+
+from ofjax.optim.lr_scheduler import ReduceLROnPlateau as ReduceLROnPlateau

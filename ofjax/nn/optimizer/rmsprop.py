@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.RMSprop`."""
+
+from ofjax.optim import RMSprop as RMSprop

@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.lr_scheduler.SequentialLR`."""
+
+from ofjax.optim.lr_scheduler import SequentialLR as SequentialLR

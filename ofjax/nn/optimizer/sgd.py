@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.SGD`."""
+
+from ofjax.optim import SGD as SGD

@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.lr_scheduler.StepLR`."""
+
+from ofjax.optim.lr_scheduler import StepLR as StepLR

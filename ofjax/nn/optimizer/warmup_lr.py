@@ -1,0 +1,3 @@
+"""OneFlow's path to `optim.lr_scheduler.WarmupLR`."""
+
+from ofjax.optim.lr_scheduler import WarmupLR as WarmupLR

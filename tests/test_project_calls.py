@@ -1,0 +1,123 @@
+"""Small things that OneFlow's own projects rely on."""
+
+import importlib
+import importlib.metadata
+import pkgutil
+import unittest
+
+import pytest
+
+import oneflow as flow
+import oneflow.unittest
+
+nn = flow.nn
+
+
+def test_an_unknown_print_profile_is_passed_over():
+    try:
+        flow.set_printoptions(precision=2, profile="long")
+        assert repr(flow.ones(1) / 3).startswith("tensor([0.33],")
+    finally:
+        flow.set_printoptions(profile="default")
+
+
+def test_the_version_is_the_apis_and_the_package_has_its_own():
+    assert flow.__version__.startswith("1.0.")
+    assert flow.ofjax_version == importlib.metadata.version("ofjax")
+
+
+def test_a_graphs_module_is_no_proxy():
+    graph = nn.Graph()
+    graph.layer = nn.ReLU()
+    assert not isinstance(graph.layer, nn.graph.proxy.ProxyModule)
+
+
+def test_a_permuted_global_tensor_can_be_viewed():
+    x = flow.arange(6).view(2, 3).to_global(flow.placement("cpu", [0]), flow.sbp.broadcast)
+    assert x.t().view(6).tolist() == [0, 3, 1, 4, 2, 5]
+
+
+def test_a_test_is_skipped_unless_the_job_has_its_size():
+    class Case(flow.unittest.TestCase):
+        test_one = flow.unittest.skip_unless_1n1d()(lambda self: None)
+        test_two = flow.unittest.skip_unless_1n2d()(lambda self: None)
+
+    result = unittest.defaultTestLoader.loadTestsFromTestCase(Case).run(unittest.TestResult())
+    assert [case.id().rpartition(".")[2] for case, _ in result.skipped] == ["test_two"]
+
+
+def test_a_parameter_subclass_passes_its_data_from_new_or_from_init():
+    class Frozen(nn.Parameter):
+        def __new__(cls, data, tag):
+            self = super().__new__(cls, 2 * data, requires_grad=False)
+            self.tag = tag
+            return self
+
+    class Full(nn.Parameter):
+        def __init__(self, size, value):
+            super().__init__(flow.full((size,), value))
+
+    class Plain(nn.Parameter):
+        def __new__(cls, *args):
+            return super().__new__(cls)
+
+    assert Plain(flow.ones(1)).tolist() == [1]
+    frozen, full = Frozen(flow.ones(1), tag="a"), Full(1, 3.0)
+    assert (frozen.tolist(), frozen.requires_grad, frozen.tag) == ([2], False, "a")
+    assert (full.tolist(), full.requires_grad) == ([3], True)
+
+
+def test_each_optimizers_file_has_its_class():
+    for file in pkgutil.iter_modules(nn.optimizer.__path__):
+        module = importlib.import_module(f"oneflow.nn.optimizer.{file.name}")
+        names = {name.lower() for name, item in vars(module).items() if isinstance(item, type)}
+        assert file.name.replace("_", "") in names or file.name == "swa_utils"
+
+
+def test_autocast_can_be_set_without_a_block(cuda):
+    x = flow.ones(2, 2, device="cuda")
+    try:
+        flow.set_autocast_enabled(True)
+        dtypes = [(x @ x).dtype]
+        flow.set_autocast_gpu_dtype(flow.bfloat16)
+        flow.set_autocast_cpu_dtype(flow.float16)
+        flow.set_autocast_cache_enabled(True)
+        flow.clear_autocast_cache()
+        with flow.autocast("cpu"):
+            dtypes += [(x @ x).dtype, (x.cpu() @ x.cpu()).dtype]
+    finally:
+        flow.set_autocast_enabled(False)
+        flow.set_autocast_gpu_dtype(flow.float16)
+        flow.set_autocast_cpu_dtype(flow.bfloat16)
+    assert [*dtypes, (x @ x).dtype] == [flow.float16, flow.bfloat16, flow.float16, flow.float32]
+    assert not flow.is_autocast_cache_enabled()
+
+
+def test_deterministic_algorithms_are_the_switch_of_cudnn(monkeypatch):
+    monkeypatch.setattr(flow.backends.cudnn, "deterministic", False)
+    flow.use_deterministic_algorithms(True)
+    assert flow.backends.cudnn.deterministic and flow.are_deterministic_algorithms_enabled()
+
+
+def test_a_dependency_changes_no_value():
+    x = flow.ones(2)
+    assert nn.functional.depend(x, [x * 2]).tolist() == [1, 1]
+    with pytest.raises(TypeError, match="expected a tensor"):
+        nn.functional.depend(x, 1)
+
+
+def test_booleans_are_their_own_signs():
+    assert flow.tensor([True, False]).sign().tolist() == [True, False]
+
+
+def test_a_window_takes_a_placement():
+    window = flow.hann_window(4, placement=flow.placement("cpu", [0]), sbp=flow.sbp.split(0))
+    assert (window.sbp, window.tolist()) == ((flow.sbp.split(0),), [0, 0.5, 1, 0.5])
+
+
+def test_private_attributes_that_libraries_read():
+    layer = nn.LSTM(2, 3, bidirectional=True)
+    pairs = zip(layer._flat_weights_names, layer._flat_weights)
+    assert dict(pairs) == dict(layer.named_parameters())
+    optimizer = flow.optim.SGD(layer.parameters(), lr=0.5)
+    assert flow.optim.lr_scheduler.ReduceLROnPlateau(optimizer)._last_lr == [0.5]
