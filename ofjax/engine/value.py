@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -25,6 +26,8 @@ Number = Scalar | complex
 # The logical axis that stands at each physical position. None is the logical order itself.
 Order = tuple[int, ...] | None
 
+_OWN_ORDER = "<" if sys.byteorder == "little" else ">"
+
 
 def require_x64() -> None:
     """Refuse to go on if JAX would cut 64-bit numbers to 32 bits, which it does in silence."""
@@ -33,6 +36,11 @@ def require_x64() -> None:
             "ofjax needs JAX's 64-bit types, but they were turned off after it was imported. Call "
             'jax.config.update("jax_enable_x64", True), or use ofjax outside jax.enable_x64(False).'
         )
+
+
+def plain(dtype: np.dtype) -> np.dtype:
+    """Keys hash how a dtype prints, and one from a file may print as `<f4` and not `float32`."""
+    return np.dtype(dtype.type) if getattr(dtype, "byteorder", "=") == _OWN_ORDER else dtype
 
 
 class Spec:
@@ -56,7 +64,7 @@ class Spec:
         spec = cls._interned.get(key)
         if spec is None:
             spec = super().__new__(cls)
-            spec.shape, spec.dtype, spec.place, spec.order = key
+            spec.shape, spec.dtype, spec.place, spec.order = shape, plain(dtype), place, order
             spec = cls._interned.setdefault(key, spec)
         return spec
 

@@ -5,6 +5,7 @@ import fractions
 import io
 import pickle
 
+import numpy as np
 import pytest
 from on_ranks.common import FIRST, RANK, B, normal
 
@@ -41,6 +42,13 @@ def test_the_collectives_under_pytorchs_names():
     assert rows[0].tolist() == [3]
     with pytest.raises(NotImplementedError, match="async_op=True"):
         dist.all_reduce(x, async_op=True)
+
+
+def test_an_array_from_a_file_names_its_byte_order_on_one_rank_alone():
+    dtype = np.dtype("f4").newbyteorder("<") if RANK else np.dtype("f4")
+    x = flow.from_numpy(np.ones(173, dtype))
+    comm.all_reduce(x)
+    assert x.tolist() == [2] * 173
 
 
 def test_queries():

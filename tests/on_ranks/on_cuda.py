@@ -74,3 +74,10 @@ def test_gradients_from_a_kernel_are_accumulated(monkeypatch):
     assert_same_state(
         trained(lambda x, sbp: x.to_global(GPUS, B).to_global(sbp=sbp)), expected, 1e-4
     )
+
+
+def test_a_checkpoint_that_one_rank_reads_loads_into_a_model_on_all(tmp_path):
+    flow.save({"weight": flow.ones(3, 19)}, tmp_path / "saved")
+    layer = flow.nn.Linear(19, 3, bias=False).to_global(flow.placement.all("cuda"), B)
+    layer.load_state_dict(flow.load(tmp_path / "saved", global_src_rank=0))
+    assert layer.weight.to_local().sum().item() == 57

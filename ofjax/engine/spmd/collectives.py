@@ -16,6 +16,7 @@ from ofjax.engine.cluster.lockstep.lineage import digest_of
 from ofjax.engine.diagnostics.counters import counters
 from ofjax.engine.place import GlobalLayout, Shape
 from ofjax.engine.spmd.sharding import mesh_of
+from ofjax.engine.value import plain
 from ofjax.engine.xla import runtime
 from ofjax.engine.xla.compiler import compile_for, finished
 
@@ -73,7 +74,7 @@ def _collective(
 
 
 def _run(function: Callable[..., Array], array: Any, place: GlobalLayout, *options: Any) -> Array:
-    return _collective(function, options, array.shape, array.dtype, place)(array)
+    return _collective(function, options, array.shape, plain(array.dtype), place)(array)
 
 
 def _sum(own: Array) -> Array:
