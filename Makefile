@@ -36,10 +36,11 @@ docs: $(VENV)/has-docs
 	$(BIN)/mkdocs build --strict
 
 # Each one runs, even if an earlier one has missed a target.
+# ONEFLOW_PYTHON names a Python with a real OneFlow, beside whose reader ours is timed.
 bench: $(VENV)/has-test
 	status=0; for name in jobs run sweep accumulation loader zero limits; do \
 	  $(BIN)/python benchmarks/$$name.py || status=1; \
-	done; exit $$status
+	done; $(BIN)/python benchmarks/reader.py $(ONEFLOW_PYTHON) || status=1; exit $$status
 
 bench-gpu: $(VENV)/has-test $(VENV)/has-$(CUDA)
 	$(BIN)/python benchmarks/gpu.py

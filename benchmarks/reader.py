@@ -77,7 +77,8 @@ def measure(pythons, folder, mode):
         f"{peaks[len(peaks) // 2]:.0f} / {peaks[-1]:.0f}",
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
-    return speed >= TARGET and peaks[-1] <= MAX_GROWTH * peaks[len(peaks) // 2]
+    is_fast = len(sides) == 1 or speed >= TARGET
+    return is_fast and peaks[-1] <= MAX_GROWTH * peaks[len(peaks) // 2]
 
 
 def main():
