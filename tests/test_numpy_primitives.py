@@ -119,6 +119,7 @@ SAMPLES = [
     *[(lambda x, i, m=m: x.at[i].add(1, mode=m), CUBE, STRAY) for m in ("clip", "drop")],
     (lambda x: (lax.cumsum(x, 0), lax.cumsum(x, 1, reverse=True)), (TABLE * 8).round()),
     (lambda x, i: (x.at[i].add(x), x.T[i], x.at[i, 0].add(1)), (TABLE * 8).round(), PLACES),
+    (lambda x, i: x.at[i].add(x[:200]), (TABLE * 8).round(), PLACES[:200]),
     (lambda x: (jnp.stack([x, -x, x]), jnp.concatenate([x[:200], x])), TABLE),
     (lambda x: (x.astype("i1"), (x * 99).astype("i1"), jnp.where(x > 9, 1, x)), TABLE),
 ]

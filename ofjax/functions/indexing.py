@@ -100,14 +100,15 @@ def _parse(input: Tensor, key: Any) -> tuple[Tensor, list[_Index]]:
         key = tuple(key)
     place = input._storage.value.spec.place
     items = [_read_item(item, place) for item in (key if isinstance(key, tuple) else (key,))]
-    spare = input.ndim - sum(map(_dimensions_used, items))
+    counts = list(map(_dimensions_used, items))
+    spare = input.ndim - sum(counts)
     if spare < 0:
         raise IndexError(f"Too many indices for tensor of dimension {input.ndim}: {input._shape}")
     if sum(item is Ellipsis for item in items) > 1:
         raise IndexError("an index can have only one ellipsis ('...')")
     view, indices, axis, dim = geometry(input), [], 0, 0
-    for item in items:
-        used = kept = spare if item is Ellipsis else _dimensions_used(item)
+    for item, count in zip(items, counts):
+        used = kept = spare if item is Ellipsis else count
         if item is None or isinstance(item, bool):
             view, kept = view.unsqueeze(axis).slice(axis, 0, int(item is not False)), 1
         elif isinstance(item, int):

@@ -57,7 +57,8 @@ def dispatch_selection(
         if is_due and all(each.spec.place == CPU for each in indices):
             arrays = [*map(Value.to_numpy, indices)]
             selected = run_on_host(op, take_on_host(buffer, source._view), *arrays, **static)
-            return wrap(host_value(selected.copy()))
+            is_view = np.may_share_memory(selected, buffer)
+            return wrap(host_value(selected.copy() if is_view else selected))
     return apply(op, (source, *indices), static, place)[0]
 
 

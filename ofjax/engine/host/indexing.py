@@ -174,6 +174,10 @@ def _add_rows(table: Array, places: Array, rows: Array) -> None:
     """Sum the rows for each place by a sparse product, which is several times as fast as `at`."""
     import scipy.sparse  # It is slow to import, so this waits for a use.
 
-    distinct, which = np.unique(places, return_inverse=True)
-    entries = np.ones(len(rows), rows.dtype), which, np.arange(len(rows) + 1)
-    table[distinct] += scipy.sparse.csc_array(entries, (len(distinct), len(rows))) @ rows
+    touched: Any = slice(None)
+    count = len(table)
+    if count > 2 * len(rows):  # A sort is then cheaper than a pass over the table.
+        touched, places = np.unique(places, return_inverse=True)
+        count = len(touched)
+    entries = np.ones(len(rows), rows.dtype), places, np.arange(len(rows) + 1)
+    table[touched] += scipy.sparse.csc_array(entries, (count, len(rows))) @ rows
