@@ -38,7 +38,7 @@ docs: $(VENV)/has-docs
 # Each one runs, even if an earlier one has missed a target.
 # ONEFLOW_PYTHON names a Python with a real OneFlow, beside whose reader ours is timed.
 bench: $(VENV)/has-test
-	status=0; for name in jobs run sweep accumulation loader zero limits; do \
+	status=0; for name in jobs run sweep accumulation loader embedding zero limits; do \
 	  $(BIN)/python benchmarks/$$name.py || status=1; \
 	done; $(BIN)/python benchmarks/reader.py $(ONEFLOW_PYTHON) || status=1; exit $$status
 

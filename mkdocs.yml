@@ -8,7 +8,7 @@ hooks: [docs/reference.py]
 nav:
   - Start here: index.md
   - Moving from OneFlow: [compatibility.md, differences.md]
-  - Training: [when-work-runs.md, graph.md, large-models.md, data.md, readers.md, checkpoints.md, pretrained.md]
+  - Training: [when-work-runs.md, graph.md, large-models.md, embeddings.md, data.md, readers.md, checkpoints.md, export.md, pretrained.md]
   - Distributed training: [global-tensors.md, jobs.md]
   - GPUs and JAX: [gpu.md, jax.md]
   - How it works: [performance.md, limits.md, architecture.md, xla.md]

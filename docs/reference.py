@@ -20,7 +20,7 @@ NAMESPACES = [
     ".optim.swa_utils", ".autograd", ".autograd.functional", ".amp", ".utils.data",
     ".utils.checkpoint", ".utils.global_view", ".linalg", ".fft", ".special", ".distributions",
     ".cuda", ".comm", ".env", ".sbp", ".hub", ".interop", ".engine", ".profiler", ".testing",
-    ".serialization",
+    ".serialization", ".one_embedding", ".fx",
 ]
 # fmt: on
 

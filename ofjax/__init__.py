@@ -1,6 +1,7 @@
 """OneFlow's Python API, running on JAX. `import oneflow as flow` gives this very module."""
 
 from math import e as e, inf as inf, nan as nan, pi as pi
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from ofjax import (
     _C as _C,
@@ -18,11 +19,14 @@ from ofjax import (
     env as env,
     fft as fft,
     framework as framework,
+    fx as fx,
     hub as hub,
     interop as interop,
     jit as jit,
     linalg as linalg,
+    multiprocessing as multiprocessing,
     nn as nn,
+    one_embedding as one_embedding,
     optim as optim,
     profiler as profiler,
     sbp as sbp,
@@ -58,6 +62,7 @@ from ofjax.backends.determinism import (
     are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
     use_deterministic_algorithms as use_deterministic_algorithms,
 )
+from ofjax.core.absent import absent_from as _absent_from
 from ofjax.core.autodiff.grad_mode import (
     enable_grad as enable_grad,
     inference_mode as inference_mode,
@@ -537,3 +542,6 @@ row_stack = vstack
 subtract = sub
 swapdims = swapaxes
 true_divide = div
+
+if not _TYPE_CHECKING:
+    __getattr__ = _absent_from(__name__)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ofjax.core import dtype as dtypes
+from ofjax.core.absent import Absent
 from ofjax.core.context import context
 from ofjax.core.device import DeviceLike, place_of
 from ofjax.core.dispatch.dispatcher import read
@@ -259,6 +260,13 @@ class Tensor(TensorBase):
     def is_cuda(self) -> builtins.bool:
         """Whether the tensor lives on a GPU."""
         return self._place.kind == "cuda"
+
+    @property
+    def is_meta(self) -> builtins.bool:
+        """Whether the tensor has only a shape and a dtype, and no elements."""
+        return self._place.kind == "meta"
+
+    global_id, check_meta_consistency = Absent(), Absent()
 
     def is_floating_point(self) -> builtins.bool:
         """Whether the dtype is a floating-point one."""

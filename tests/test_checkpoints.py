@@ -354,8 +354,8 @@ def test_a_kill_at_any_step_leaves_the_old_checkpoint_or_the_new(path, as_direct
 def test_wrong_arguments(path):
     with pytest.raises(TypeError, match="after the object"):
         flow.save(str(path), flow.ones(1))
-    with pytest.raises(TypeError, match="state_dict"):
-        flow.save(nn.Graph(), path)
+    with pytest.raises(TypeError, match="to a folder"):
+        flow.save(nn.Graph(), io.BytesIO())
     flow.save(1, path)
     with pytest.raises(FileExistsError, match="is a file"):
         flow.save(1, path, save_as_external_data=True)

@@ -2,13 +2,16 @@
 
 import importlib
 import importlib.metadata
+import os
 import pkgutil
+import time
 import unittest
 
 import pytest
 
 import oneflow as flow
 import oneflow.unittest
+from support import assert_close
 
 nn = flow.nn
 
@@ -121,3 +124,63 @@ def test_private_attributes_that_libraries_read():
     assert dict(pairs) == dict(layer.named_parameters())
     optimizer = flow.optim.SGD(layer.parameters(), lr=0.5)
     assert flow.optim.lr_scheduler.ReduceLROnPlateau(optimizer)._last_lr == [0.5]
+
+
+def test_an_absent_name_points_to_the_manual():
+    for owner, name in [(flow, "remat"), (nn, "AllReduce"), (flow.ones(1), "global_id")]:
+        with pytest.raises(AttributeError, match=rf"no attribute '{name}'.*compatibility\.md"):
+            getattr(owner, name)
+
+
+def test_an_average_of_many_tensors():
+    averages = [flow.ones(2), nn.Parameter(flow.zeros(1))]
+    flow._C.multi_tensor_yolov5_weight_update(averages, [flow.zeros(2), flow.ones(1)], 0.75)
+    assert [average.tolist() for average in averages] == [[0.75, 0.75], [0.25]]
+    with pytest.raises(RuntimeError, match=r"shapes \[\(2,\), \(1,\)\], and the tensors \[\]"):
+        flow._C.multi_tensor_yolov5_weight_update(averages, [], 0.75)
+
+
+def test_data_parallel_moves_its_inputs_to_one_device(cuda):
+    layer, x = nn.Linear(2, 1), flow.ones(3, 2)
+    wanted, wrapped = layer(x).tolist(), nn.DataParallel(layer, [0], output_device="cpu")
+    assert wrapped.module.weight.is_cuda and not wrapped(x).is_cuda
+    assert_close(wrapped(x), wanted)
+    with pytest.raises(NotImplementedError, match=r"device_ids=\[0, 1\]"):
+        nn.DataParallel(layer, [0, 1])
+
+
+def test_a_named_tree_of_arguments():
+    tree = flow.framework.args_tree.ArgsTree((5, {"key": [None]}), gen_name=True, root_prefix="in")
+    names = ["in_0", "in.0_1", "in.1_2", "in.1.0_key", "in.1.0.0_4"]
+    assert [name for name, _ in tree.iter_named_nodes()] == names
+    assert tree.map_leaf(lambda node: node.global_index()) == (1, {"key": [4]})
+
+
+def test_grouped_parameters_are_the_trained_ones():
+    layer = nn.Linear(2, 1)
+    group = nn.utils.ContiguousParamsGroup([[layer.weight], [layer.bias.requires_grad_(False)]])
+    group.grouped_parameters_grad[0].add_(3)
+    assert group.grouped_parameters == [layer.weight] and layer.weight.grad.tolist() == [[3, 3]]
+    assert nn.utils.parameters_grouping.numel_in_bucket(layer.weight) == 128
+
+
+def _worker(index, queue, how):
+    queue.put(flow.full((2,), index))
+    if index and how == "raises":
+        raise KeyError("in the worker")
+    if index and how == "exits":
+        os._exit(3)
+    if how != "ends":
+        time.sleep(600)
+
+
+@pytest.mark.slow
+def test_spawn_waits_for_all_or_ends_all():
+    mp = flow.multiprocessing
+    queue = mp.get_context("spawn").SimpleQueue()
+    mp.spawn(_worker, (queue, "ends"), nprocs=2)
+    assert sorted(queue.get().tolist() for _ in range(2)) == [[0, 0], [1, 1]]
+    with pytest.raises(mp.ProcessRaisedException, match=r"(?s)process 1 raised.*in the worker"):
+        mp.spawn(_worker, (queue, "raises"), nprocs=2)
+    with pytest.raises(mp.ProcessExitedException, match="process 1 ended with exit code 3"):
+        mp.spawn(_worker, (queue, "exits"), nprocs=2)

@@ -29,6 +29,7 @@ ENVIRONMENT = {
         ("local_replicas", 2),
         ("in_step", 2),
         ("readers", 2),
+        ("embeddings", 2),
         ("meshes", 4),
         ("partitioner", 4),
         ("on_cuda", 2),

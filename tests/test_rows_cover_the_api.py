@@ -33,7 +33,8 @@ TESTED_IN = {
         tensor_buffer_to_tensor tensor_to_tensor_buffer""",
     "test_project_calls.py": """are_deterministic_algorithms_enabled clear_autocast_cache depend
         is_autocast_cache_enabled set_autocast_cache_enabled set_autocast_cpu_dtype
-        set_autocast_enabled set_autocast_gpu_dtype use_deterministic_algorithms""",
+        set_autocast_enabled set_autocast_gpu_dtype use_deterministic_algorithms DataParallel
+        multi_tensor_yolov5_weight_update""",
     "test_thread_counts.py": """get_num_interop_threads get_num_threads set_num_interop_threads
         set_num_threads""",
     "test_fused_and_quantized.py": "min_max_observer moving_average_min_max_observer quantization",

@@ -1,9 +1,21 @@
 """OneFlow's native ops, under the names and signatures by which its own libraries call them."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from ofjax._C.attention import (
     fused_multi_head_attention_inference as fused_multi_head_attention_inference,
     fused_multi_head_attention_inference_v2 as fused_multi_head_attention_inference_v2,
     fused_self_attention as fused_self_attention,
+)
+from ofjax._C.boxes import (
+    fused_get_boundding_boxes_coord as fused_get_boundding_boxes_coord,
+    fused_get_center_dist as fused_get_center_dist,
+    fused_get_ciou_diagonal_angle as fused_get_ciou_diagonal_angle,
+    fused_get_ciou_result as fused_get_ciou_result,
+    fused_get_convex_diagonal_squared as fused_get_convex_diagonal_squared,
+    fused_get_intersection_area as fused_get_intersection_area,
+    fused_get_iou as fused_get_iou,
+    multi_tensor_yolov5_weight_update as multi_tensor_yolov5_weight_update,
 )
 from ofjax._C.fused import (
     fused_bias_add_dropout as fused_bias_add_dropout,
@@ -38,6 +50,7 @@ from ofjax._C.native import (
     sparse_softmax_cross_entropy as sparse_softmax_cross_entropy,
     trunc_divide as trunc_divide,
 )
+from ofjax.core.absent import absent_from as _absent_from
 from ofjax.functions.activation import (
     celu as celu,
     elu as elu,
@@ -318,3 +331,6 @@ negative = neg
 not_equal = ne
 row_stack = vstack
 swapdims = swapaxes
+
+if not _TYPE_CHECKING:
+    __getattr__ = _absent_from(__name__)

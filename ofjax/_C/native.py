@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from ofjax._tensor import Tensor
 from ofjax.core.autodiff.backward import clone
+from ofjax.core.autodiff.row_gradients import is_trained_sparsely, with_sparse_gradient
 from ofjax.core.dispatch.checks import checked_indices
-from ofjax.core.dispatch.dispatcher import dispatch
+from ofjax.core.dispatch.dispatcher import dispatch, run, value_of
 from ofjax.core.size import axis_of
 from ofjax.core.tensor.base import require_tensors
 from ofjax.core.tensor.mutation import overwrite_if
@@ -44,7 +45,10 @@ def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     axis = axis_of(axis, x.ndim)
     size = x._shape[axis]
     message = f"gather: index {{}} is out of bounds for axis {axis} with size {size}"
-    return dispatch(indexing.index, x, checked_indices(indices, 0, size, message), axes=(axis,))
+    ids = checked_indices(indices, 0, size, message)
+    if axis == 0 and is_trained_sparsely(x):
+        return with_sparse_gradient(run(indexing.index, value_of(x), ids, axes=(0,))[0], x, ids)
+    return dispatch(indexing.index, x, ids, axes=(axis,))
 
 
 def fast_gelu(x: Tensor) -> Tensor:

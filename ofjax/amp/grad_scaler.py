@@ -12,6 +12,7 @@ from ofjax._tensor import Tensor
 from ofjax.amp.loss_scaling import LossScaling
 from ofjax.core import dtype as dtypes
 from ofjax.core.autodiff.grad_mode import no_grad
+from ofjax.core.autodiff.row_gradients import stored_elements
 from ofjax.core.context import context
 from ofjax.core.dispatch.dispatcher import dispatch, dispatch_many
 from ofjax.core.spmd.resharding import everywhere
@@ -93,7 +94,7 @@ class GradScaler:
         if optimizer in self._is_finite:
             raise RuntimeError("this optimizer was unscaled already: call update() after each step")
         grads = [p.grad for p in optimizer._all_parameters() if p.grad is not None]
-        for group in by_placement(grads).values():
+        for group in by_placement(stored_elements(grads)).values():
             scale = beside(self._scale, group[0])
             # All are read before any is written, as gradients may share elements.
             for grad, unscaled in zip(group, [grad / scale for grad in group]):
@@ -149,7 +150,8 @@ class GradScaler:
                 state.data = placed(state, everywhere(place))
 
     def _all_finite(self, grads: Iterable[Tensor]) -> Tensor:
-        flags = [dispatch(ops.all_finite, *group) for group in by_placement(grads).values()]
+        groups = by_placement(stored_elements(list(grads))).values()
+        flags = [dispatch(ops.all_finite, *group) for group in groups]
         first = dispatch(ops.all_finite, self._scale)
         return functools.reduce(operator.and_, [beside(flag, first) for flag in flags], first)
 

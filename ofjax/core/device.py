@@ -6,14 +6,14 @@ import re
 
 from ofjax.core.context import context
 from ofjax.engine.cluster import world
-from ofjax.engine.place import CPU, GlobalLayout, Location, Place
+from ofjax.engine.place import CPU, META, GlobalLayout, Location, Place
 from ofjax.engine.xla import runtime
 
 
 class Device:
     """Where a tensor lives: the CPU, or one of JAX's GPUs. Naming a device does not need it.
 
-    Without an index, "cuda" is the current GPU.
+    Without an index, "cuda" is the current GPU. On "meta", tensors have shapes and no elements.
 
     >>> flow.device("cuda:1")
     device(type='cuda', index=1)
@@ -24,9 +24,9 @@ class Device:
     def __init__(self, type: DeviceLike, index: int | None = None) -> None:
         name = f"cuda:{type}" if isinstance(type, int) else str(type)
         name = name if index is None else f"{name}:{index}"
-        match = re.fullmatch(r"(cpu|cuda)(?::(\d+))?", name)
+        match = re.fullmatch(r"(cpu|cuda|meta)(?::(\d+))?", name)
         if match is None:
-            raise RuntimeError(f"a device is 'cpu', 'cuda' or 'cuda:N', not {name!r}")
+            raise RuntimeError(f"a device is 'cpu', 'cuda', 'cuda:N' or 'meta', not {name!r}")
         self.type = match[1]
         self.index = int(match[2] or (context.gpu if self.type == "cuda" else 0))
 
@@ -54,8 +54,8 @@ def place_of(device: DeviceLike | None, default: Location = CPU) -> Location:
     if isinstance(device, Place | GlobalLayout):
         return device
     named = device if isinstance(device, Device) else Device(device)
-    if named.type == "cpu":
-        return CPU
+    if named.type != "cuda":
+        return CPU if named.type == "cpu" else META
     count = runtime.device_count(named.type)
     if count == 0:
         raise RuntimeError(f"{named} is not available: {runtime.why_no_accelerator()}")

@@ -2,6 +2,7 @@
 
 from ofjax._tensor import TypedTensor
 from ofjax.core import dtype as dtypes
+from ofjax.core.absent import absent_from as _absent_from
 from ofjax.core.generator import Generator, default_generator
 from ofjax.cuda import amp as amp
 from ofjax.cuda.devices import (
@@ -50,4 +51,4 @@ ShortTensor = TypedTensor(dtypes.int16, is_cuda=True)
 def __getattr__(name: str) -> tuple[Generator, ...]:
     if name == "default_generators":  # Counting the GPUs starts XLA, so it cannot be a constant.
         return (default_generator,) * device_count()
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _absent_from(__name__)(name)

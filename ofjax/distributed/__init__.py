@@ -1,6 +1,10 @@
 """PyTorch's names for a job's collectives, and the launcher: `oneflow.distributed.launch`."""
 
+from datetime import timedelta
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from ofjax import env
+from ofjax.core.absent import absent_from as _absent_from
 from ofjax.distributed.collectives import (
     ReduceOp as ReduceOp,
     all_gather as all_gather,
@@ -16,6 +20,9 @@ from ofjax.distributed.collectives import (
     send as send,
 )
 from ofjax.env import get_local_rank as get_local_rank
+
+# OneFlow's figure, which scripts pass on. It limits nothing here.
+default_pg_timeout = timedelta(minutes=30)
 
 
 def get_rank(group: None = None) -> int:
@@ -38,3 +45,7 @@ def is_available() -> bool:
 def is_initialized() -> bool:
     """True: importing joins the job, which may have one rank."""
     return True
+
+
+if not _TYPE_CHECKING:
+    __getattr__ = _absent_from(__name__)

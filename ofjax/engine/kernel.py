@@ -57,8 +57,10 @@ class Kernel:
 
     Attributes:
         members: The kernels that it is made of, if it is a recording.
+        origin: The op that it was made from, if it gives that op's results and nothing else.
     """
 
+    origin: Any = None
     outputs: tuple[Spec, ...]
     members: Sequence[Kernel] = ()
 

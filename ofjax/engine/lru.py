@@ -19,6 +19,10 @@ class LruCache(Generic[K, V]):
     def __len__(self) -> int:
         return len(self._entries)
 
+    def values(self) -> list[V]:
+        """From the least recently used to the most."""
+        return list(self._entries.values())
+
     def get(self, key: K) -> V | None:
         value = self._entries.get(key)
         if value is not None:

@@ -34,6 +34,8 @@ class Place(NamedTuple):
 
 
 CPU = Place("cpu", 0)
+META = Place("meta", 0)
+"""Where an array has a shape and a dtype, and no elements."""
 
 
 class Unsplit(Enum):

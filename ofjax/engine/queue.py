@@ -19,7 +19,7 @@ from ofjax.engine.diagnostics.user_line import users_line
 from ofjax.engine.executors import Executor, SealedQueue, Way
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.pending_check import PendingCheck
-from ofjax.engine.place import CPU, Location
+from ofjax.engine.place import CPU, META, Location
 from ofjax.engine.signals import HeldSignals
 from ofjax.engine.trace import TraceBuilder
 from ofjax.engine.value import Number, Value, compact, require_x64
@@ -102,7 +102,7 @@ class Queue(TraceBuilder):
 
     def _fetch(self, value: Value) -> Any:
         """Compute an input, and bring it to this queue's place."""
-        data = value.stored()
+        data = value.computed() if value.spec.place == META else value.stored()
         if value.spec.place == self.place:
             return data
         if runtime.is_host(self.place):

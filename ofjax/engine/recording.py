@@ -5,7 +5,7 @@ from typing import NoReturn
 from ofjax.engine.diagnostics.user_line import users_line
 from ofjax.engine.kernel import Kernel
 from ofjax.engine.pending_check import PendingCheck
-from ofjax.engine.place import CPU, GlobalLayout, Location, Place
+from ofjax.engine.place import CPU, META, GlobalLayout, Location, Place
 from ofjax.engine.queue import Queue
 from ofjax.engine.value import Number, Spec, Value
 
@@ -30,6 +30,8 @@ class Recording(Queue):
         return self.check
 
     def accepts(self, kernel: Kernel) -> bool:
+        if kernel.place == META:
+            return False
         self._note(kernel.place)
         # One program has one device, so CPU ops move to the accelerator.
         if isinstance(kernel.place, Place) and kernel.place != CPU:
@@ -42,6 +44,8 @@ class Recording(Queue):
 
     def _fetch(self, value: Value) -> None:
         self._note(value.spec.place)
+        if value.spec.place == META:
+            value.computed()
         # A value of an enclosing recording stays pending: it becomes an operand there.
         if not isinstance(value.queue, Recording) or value.queue.sealed:
             value.stored()

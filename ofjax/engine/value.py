@@ -5,14 +5,14 @@ from __future__ import annotations
 import sys
 import weakref
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import jax
 import numpy as np
 
 from ofjax.engine.cluster import world
 from ofjax.engine.padding.data import Padded
-from ofjax.engine.place import GlobalLayout, Location
+from ofjax.engine.place import META, GlobalLayout, Location
 
 if TYPE_CHECKING:
     from ofjax.engine.queue import Queue
@@ -171,6 +171,23 @@ class Zeros(Value):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec, _broadcast_zero(spec))
+
+    def __new__(cls, spec: Spec) -> Any:
+        return Meta(spec) if spec.place == META else super().__new__(cls)
+
+
+class Meta(Value):
+    """A value on the meta device. It can be stored, and an op can take it, but nothing reads it."""
+
+    __slots__ = ()
+
+    def computed(self) -> NoReturn:
+        raise RuntimeError(
+            f"this {self.spec} is on the meta device, so it has no elements to read or to copy. "
+            "To give a module real tensors, call to_empty(device=...), and then fill them."
+        )
+
+    to_numpy = computed
 
 
 class Offloaded(Value):

@@ -20,9 +20,10 @@ from ofjax.core.spmd.object_broadcast import require_same_on_all
 from ofjax.core.spmd.resharding import value_at
 from ofjax.core.tensor.base import TensorBase, edge_of, require_tensors, wrap
 from ofjax.core.tensor.mutation import assign, is_trained
-from ofjax.engine.place import CPU, GlobalLayout, Location, Place
+from ofjax.engine.place import CPU, META, GlobalLayout, Location, Place
 from ofjax.engine.value import Number
 from ofjax.functions.global_tensors import placed
+from ofjax.functions.gradients import cleared_rows
 from ofjax.functions.keywords import keywords
 from ofjax_ops import pointwise
 
@@ -93,7 +94,7 @@ def _destination(input: Tensor, device: DeviceLike | None) -> Location:
     place = place_of(device, own)
     if not isinstance(own, GlobalLayout) or isinstance(place, GlobalLayout):
         return place
-    if isinstance(device, str) and ":" in device and context.global_mode is None:
+    if place == META or (isinstance(device, str) and ":" in device and context.global_mode is None):
         raise RuntimeError(f"a global tensor can move to 'cpu' or 'cuda', but not to {device!r}")
     return own._replace(kind=place.kind)
 
@@ -189,7 +190,8 @@ def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
 
 def zero_(input: Tensor) -> Tensor:
     """Set every element to zero."""
-    return set_elements(input, 0)
+    require_tensors(input)
+    return input if cleared_rows(input) else set_elements(input, 0)
 
 
 def numpy(input: Tensor, dtype: Any = None) -> np.ndarray:

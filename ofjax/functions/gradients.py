@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ofjax.core.autodiff.backward import accumulate_gradients, compute_gradients
+from ofjax.core.autodiff.row_gradients import RowGradient
 from ofjax.core.autodiff.tape import Edge, Node
 from ofjax.core.context import context
 from ofjax.core.dispatch.checks import guarded, is_suspect
@@ -94,7 +95,15 @@ def clear_grads(tensors: Iterable[Tensor], set_to_none: bool) -> None:
             set_grad(tensor, None)
         return
     grads = [detach_(tensor._grad) for tensor in tensors if tensor._grad is not None]
-    write_all([(grad, Zeros(grad._spec)) for grad in grads])
+    write_all([(grad, Zeros(grad._spec)) for grad in grads if not cleared_rows(grad)])
+
+
+def cleared_rows(grad: Tensor) -> bool:
+    """Take all the rows from a gradient that began as a sparse one, and say whether it did."""
+    if type(storage := grad._storage) is RowGradient and grad._view is None:
+        storage.clear()
+        return True
+    return False
 
 
 def detach(input: Tensor) -> Tensor:

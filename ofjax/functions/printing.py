@@ -12,7 +12,7 @@ from ofjax.core.context import context
 from ofjax.core.dispatch.dispatcher import read, value_of
 from ofjax.core.tensor.base import TensorBase
 from ofjax.core.trees import leaves
-from ofjax.engine.place import CPU, GlobalLayout
+from ofjax.engine.place import CPU, META, GlobalLayout
 from ofjax.engine.spmd.global_kernel import Shadowed
 
 if TYPE_CHECKING:
@@ -130,8 +130,10 @@ def represent(tensor: Tensor) -> str:
     """The tensor's elements, followed by its dtype and its place on the tape."""
     place, is_empty = tensor._place, 0 in tensor._shape
     is_elsewhere = isinstance(place, GlobalLayout) and place.is_whole and not place.is_here
-    is_hidden = context.capture is not None or (
-        is_elsewhere and not isinstance(value_of(tensor), Shadowed)
+    is_hidden = (
+        context.capture is not None
+        or place == META
+        or (is_elsewhere and not isinstance(value_of(tensor), Shadowed))
     )
     text = _PREFIX + ("..." if is_hidden else "[]" if is_empty else _body(read(tensor)))
     suffixes = _whereabouts(tensor)

@@ -20,6 +20,7 @@ from ofjax.functions.exchange import from_jax, to_jax
 from ofjax.interop.taped_function import TapedFunction
 from ofjax.interop.wrapping import split
 from ofjax.nn.modules.module import Module, as_source_for
+from ofjax_ops import checks
 
 State = dict[str, dict[str, Any]]
 
@@ -165,11 +166,7 @@ def _keys(key: Any, count: int) -> list[Array]:
 def _checked(results: list[Array], fault: Array, error_factories: list[Callable]) -> list[Array]:
     """Raise the error of a failed check. Nothing can be raised under a trace, so there give NaN."""
     if isinstance(fault, jax.core.Tracer):
-        factor = jnp.where(fault[0] < 0, 1, jnp.nan)
-        return [
-            x * factor.astype(x.dtype) if jnp.issubdtype(x.dtype, jnp.inexact) else x
-            for x in results
-        ]
+        return checks.spoiled(results, fault)
     number, culprit = fault.tolist()
     if number >= 0:
         raise error_factories[number](culprit)

@@ -43,8 +43,11 @@ class TapedFunction:
                 "forward writes to a tensor that is neither a parameter nor a buffer, so a pure "
                 "function would lose the write. Use register_buffer for it."
             )
-        if capture.batch_feeds:
-            raise RuntimeError("a pure function cannot call a reader: pass it the batch instead")
+        if capture.batch_feeds or capture.lookups:
+            raise RuntimeError(
+                "a pure function cannot call a reader or a one_embedding table: pass it the batch, "
+                "or the rows, instead"
+            )
         check = capture.recording.check
         self.error_factories = check.error_factories if self._fault and check else []
         self.key_count = len(capture.fed)

@@ -1,5 +1,8 @@
 """Modules, layers and Graphs."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from ofjax.core.absent import absent_from as _absent_from
 from ofjax.nn import (
     common_types as common_types,
     functional as functional,
@@ -215,7 +218,11 @@ from ofjax.nn.modules.transformer import (
     TransformerEncoder as TransformerEncoder,
     TransformerEncoderLayer as TransformerEncoderLayer,
 )
+from ofjax.nn.parallel import DataParallel as DataParallel
 from ofjax.nn.parameter import Parameter as Parameter
 
 OfrecordRawDecoder = OFRecordRawDecoder
 OfrecordReader = OFRecordReader
+
+if not _TYPE_CHECKING:
+    __getattr__ = _absent_from(__name__)

@@ -5,6 +5,7 @@
 
 from typing import TYPE_CHECKING
 
+from ofjax.core.absent import absent_from as _absent_from
 from ofjax.optim import lr_scheduler as lr_scheduler
 from ofjax.optim.adam import LAMB as LAMB, Adam as Adam, AdamW as AdamW
 from ofjax.optim.adam_variants import Adamax as Adamax, NAdam as NAdam, RAdam as RAdam
@@ -15,3 +16,6 @@ from ofjax.optim.sgd import SGD as SGD
 
 if TYPE_CHECKING:
     from ofjax.optim import swa_utils as swa_utils
+
+if not TYPE_CHECKING:
+    __getattr__ = _absent_from(__name__)

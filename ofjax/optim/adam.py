@@ -24,6 +24,7 @@ class Adam(MomentOptimizer):
     """
 
     _decouples_decay: ClassVar[bool] = False
+    _takes_rows = True
     _pytorch_options = (*MomentOptimizer._pytorch_options, "amsgrad")
 
     def __init__(

@@ -16,6 +16,7 @@ class Adagrad(Optimizer):
     `lr / (1 + n * lr_decay)`.
     """
 
+    _takes_rows = True
     _pytorch_options = ("lr", "lr_decay", "weight_decay")
 
     def __init__(
@@ -69,6 +70,7 @@ class RMSprop(Optimizer):
     -2.0
     """
 
+    _takes_rows = True
     _pytorch_options = ("lr", "alpha", "eps", "weight_decay", "momentum", "centered")
 
     def __init__(
@@ -122,6 +124,7 @@ class Adadelta(Optimizer):
     Both are root mean squares that fade at the rate `rho`, with `eps` added under the root.
     """
 
+    _takes_rows = True
     _pytorch_options = ("lr", "rho", "eps", "weight_decay")
     _pytorch_names: ClassVar = {"square_avg": "square_avgs", "acc_delta": "acc_deltas"}
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ofjax._tensor import Tensor
 from ofjax.core.autodiff.grad_mode import no_grad
+from ofjax.core.autodiff.row_gradients import stored_elements
 from ofjax.core.dispatch.dispatcher import run, value_of
 from ofjax.core.spmd.resharding import replicated_to
 from ofjax.core.tensor.base import by_placement, wrap
@@ -16,7 +17,7 @@ from ofjax_ops import optim as ops
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     listed = [parameters] if isinstance(parameters, Tensor) else parameters
-    return [parameter._grad for parameter in listed if parameter._grad is not None]
+    return stored_elements([p._grad for p in listed if p._grad is not None], coalesced=True)
 
 
 def clip_grad_norm_(

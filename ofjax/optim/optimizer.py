@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ofjax._tensor import Tensor
 from ofjax.core.autodiff.grad_mode import enable_grad
+from ofjax.core.autodiff.row_gradients import RowGradient, rows_in
 from ofjax.core.context import context
 from ofjax.core.dispatch.dispatcher import run, value_of
 from ofjax.core.dispatch.queueing import cut
@@ -33,6 +34,7 @@ from ofjax.optim.saved_groups import (
     options_from_pytorch,
     require_saved,
 )
+from ofjax.optim.sparse import used_rows
 from ofjax_ops import optim as ops
 
 Params = Iterable[Tensor] | Iterable[dict[str, Any]]
@@ -102,6 +104,8 @@ class Optimizer:
     _pytorch_options: ClassVar[tuple[str, ...]] = ()
     # PyTorch's names for a parameter's state, where they are not OneFlow's.
     _pytorch_names: ClassVar[Mapping[str, str]] = {}
+    # Whether its rule treats each element by itself, and so can be applied to some rows alone.
+    _takes_rows: ClassVar[bool] = False
 
     def __init__(self, parameters: Params, options: dict[str, Any]) -> None:
         if isinstance(parameters, Tensor):
@@ -127,8 +131,8 @@ class Optimizer:
 
     @property
     def support_sparse(self) -> bool:
-        """Whether a Graph takes this optimizer with `is_sparse=True`. It takes none."""
-        return False
+        """Whether it takes sparse gradients, and then updates only the rows that they list."""
+        return self._takes_rows
 
     @staticmethod
     def _empty_state() -> dict[Any, Any]:
@@ -165,6 +169,10 @@ class Optimizer:
     def _rule(self, group: ParamGroup) -> Rule:
         raise NotImplementedError(f"{type(self).__name__} does not define step")
 
+    def _table_rule(self, group: ParamGroup) -> Rule:
+        """The rule for an external table."""
+        return self._rule(group)
+
     def _with_step(self, rule: Rule, group: ParamGroup) -> Rule:
         """The rule, given the number of the step: the optimizer's, or else each parameter's."""
         if group.get(FOLLOWS_PYTORCH):
@@ -191,8 +199,20 @@ class Optimizer:
             if world.WORLD_SIZE > 1:
                 context.queue.executor = "fused"
             cut(ends_step=True)
+            if self._takes_rows:
+                self._update_tables(lambda param: rows_in(param._grad))
             self.state["step"] += 1
         return result
+
+    def _update_tables(self, gradient_of: Callable[[Tensor], RowGradient | None]) -> None:
+        """Update the external tables, on the host. As in OneFlow, that uses their gradients up."""
+        for group in self.param_groups:
+            for param in group["params"]:
+                if (gradient := gradient_of(param)) and gradient.table and gradient.parts:
+                    rule = self._table_rule(group)
+                    initial = [self._initial(name, param, group).item() for name in rule.state]
+                    gradient.table.update(gradient, rule, initial)
+                    gradient.clear()
 
     def _update(self, commit: Callable[[Writes], None]) -> None:
         """Record the update, and hand its writes to `commit`.
@@ -220,7 +240,13 @@ class Optimizer:
         writes: Writes = []
         for group, members in zip(self.param_groups, due):
             rule = self._rule(group)
-            placed_alike = by_placement(members).values()
+            dense = []
+            for param in members:
+                if (gradient := rows_in(param._grad)) is None:
+                    dense.append(param)
+                elif gradient.parts:
+                    writes += self._row_writes(param, gradient, group)
+            placed_alike = by_placement(dense).values()
             for params in [
                 s[i : i + _PER_OP] for s in placed_alike for i in range(0, len(s), _PER_OP)
             ]:
@@ -235,6 +261,22 @@ class Optimizer:
                 results = run(ops.update, *values, *data, **static, **rule.static)
                 writes += zip([t for param, _, *state in rows for t in (param, *state)], results)
         return writes
+
+    def _row_writes(self, param: Tensor, gradient: RowGradient, group: ParamGroup) -> Writes:
+        """Those for a sparse gradient. An external table has none, as it is updated afterwards."""
+        if not self._takes_rows:
+            raise RuntimeError(
+                f"{type(self).__name__} cannot take the sparse gradient of a parameter of shape "
+                f"{param._shape}. Use SGD, Adam, AdamW, Adagrad, RMSprop or Adadelta for it."
+            )
+        if gradient.table is not None:
+            gradient.table.require_room(self._table_rule(group))
+            return []
+        rule = self._rule(group)
+        rows, grad, *state = used_rows(param, gradient, self._state_of(param, group, rule.state))
+        operands = *map(value_of, (rows, grad, *state)), *self._numbers(group, rule)
+        static = {"rule": rule.function, "width": 2 + len(state), **rule.static}
+        return list(zip((rows, *state), run(ops.update_rows, *operands, **static)))
 
     def _numbers(self, group: ParamGroup, rule: Rule) -> Sequence[Scalar | Value]:
         """The rule's hyperparameters. A Graph fetches them anew for each call."""

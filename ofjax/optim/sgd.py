@@ -22,6 +22,7 @@ class SGD(Optimizer):
     """
 
     _pytorch_options = ("lr", "momentum", "dampening", "weight_decay", "nesterov")
+    _takes_rows = True
     _pytorch_names: ClassVar = {"momentum_buffer": "momentum_buf"}
 
     def __init__(

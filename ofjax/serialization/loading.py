@@ -13,6 +13,7 @@ from ofjax.core.device import Device
 from ofjax.core.placement import Placement
 from ofjax.serialization.across_ranks import done_by_all
 from ofjax.serialization.directory import read_named_arrays
+from ofjax.serialization.exported_folder import MANIFEST, read_exported
 from ofjax.serialization.format import PICKLE_NAME
 from ofjax.serialization.oneflow_pickle import NOT_SHARDED, read_pickle
 from ofjax.serialization.outlines import read_on
@@ -37,6 +38,7 @@ class _Options:
     trust: Trust
     takes_pytorch: bool
     sharded: bool
+    refuses_programs: bool
     takes_index: bool = True
 
 
@@ -52,6 +54,7 @@ def load(
     """Read a checkpoint of OneFlow's or PyTorch's, or a safetensors file, from a path or a stream.
 
     The path of an index, such as `model.safetensors.index.json`, gives all its shards as one dict.
+    The folder of an exported Graph gives an `ExportedGraph`.
 
     Args:
         global_src_rank: The one rank that reads. Every rank must make the call, and gets global
@@ -83,7 +86,8 @@ def load(
         )
         load_outline = partial(load, weights_only=weights_only)
         return read_on(global_src_rank or 0, own, placement, load_outline)
-    options = _Options(map_location, trust_for(weights_only), support_pytorch_format, sharded)
+    trust = trust_for(weights_only)
+    options = _Options(map_location, trust, support_pytorch_format, sharded, weights_only is True)
     read = partial(_load, path, options)
     return done_by_all(read, "a sharded load") if sharded else read()
 
@@ -117,6 +121,10 @@ def _read(source: Path | IO[bytes], options: _Options) -> Any:
             return read_pickle(file, source, map_location, options.trust, options.sharded)
     if options.sharded:
         raise ValueError(NOT_SHARDED)
+    if isinstance(source, Path) and (source / MANIFEST).is_file():
+        if options.refuses_programs:
+            raise ValueError("it is an exported Graph, which is code, and weights_only is True")
+        return read_exported(source, map_location)
     if isinstance(source, Path) and source.is_dir():
         arrays = read_named_arrays(source)
         return {name: tensor_of(array, map_location) for name, array in arrays.items()}

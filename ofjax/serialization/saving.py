@@ -5,8 +5,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from ofjax.nn.graph import Graph
+from ofjax.nn.graph.export.exported import ExportedGraph
+from ofjax.nn.graph.export.exporting import DynamicShapes
 from ofjax.serialization.across_ranks import write_on
 from ofjax.serialization.directory import is_free_for_a_checkpoint, write_directory
+from ofjax.serialization.exported_folder import write_exported
 from ofjax.serialization.files import replacing
 from ofjax.serialization.pickler import Pickler, inline
 from ofjax.serialization.sharded_saving import write_sharded
@@ -19,6 +22,7 @@ def save(
     save_as_external_data: bool = False,
     *,
     sharded: bool = False,
+    dynamic_shapes: DynamicShapes | None = None,
 ) -> None:
     """Write an object that holds tensors, such as a state dict, to a path or a binary stream.
 
@@ -31,13 +35,27 @@ def save(
     the `global_dst_rank` that is to write. Or else every rank calls it with `sharded=True`, and
     writes its own pieces into a directory that all share. That needs the extra `sharded`.
 
+    A Graph for inference is exported to a folder, as a program for the inputs of its last call.
+    `dynamic_shapes` has an entry for each input tensor: None, or a dict from the axes that are to
+    stay open to a `flow.serialization.Dim`.
+
     >>> import io
     >>> flow.save({"step": 3, "weight": flow.ones(2)}, stream := io.BytesIO())
     >>> flow.load(io.BytesIO(stream.getvalue()))
     {'step': 3, 'weight': tensor([1., 1.], dtype=oneflow.float32)}
     """
-    if isinstance(obj, Graph):
-        raise TypeError("a Graph cannot be exported; save its state_dict(), or its module's")
+    if dynamic_shapes is not None and not isinstance(obj, Graph):
+        raise TypeError(f"dynamic_shapes is for a Graph, but got a {type(obj).__name__}")
+    if isinstance(obj, Graph | ExportedGraph):
+        if (
+            sharded
+            or global_dst_rank is not None
+            or not isinstance(path_or_buffer, str | os.PathLike)
+        ):
+            raise TypeError("a Graph is exported by one rank to a folder, with no other options")
+        exported = obj._export(dynamic_shapes) if isinstance(obj, Graph) else obj
+        write_exported(exported, Path(path_or_buffer))
+        return
     if sharded:
         if global_dst_rank is not None or save_as_external_data:
             raise ValueError("sharded=True takes no global_dst_rank or save_as_external_data")

@@ -6,7 +6,10 @@ no row changes device.
 
 from collections.abc import Callable, Sequence
 
+import jax.numpy as jnp
 from jax import Array, lax
+
+from ofjax_ops.declaration import op
 
 Arrays = Sequence[Array]
 
@@ -23,6 +26,18 @@ def join(stack: Array, ways: int = 1) -> Array:
         return stack
     parts = stack.reshape(len(stack), ways, stack.shape[1] // ways, *stack.shape[2:])
     return lax.collapse(parts.swapaxes(0, 1), 0, 3)
+
+
+@op(complex=True)
+def piece(batch: Array, *, count: int, ways: int, turn: int) -> Array:
+    """One of the pieces that `cut` makes."""
+    return cut(batch, count, ways)[turn]
+
+
+@op(complex=True)
+def joined(*pieces: Array, ways: int) -> Array:
+    """The batch of which these are all the pieces."""
+    return join(jnp.stack(pieces), ways)
 
 
 def repeat(

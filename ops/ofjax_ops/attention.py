@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 
 from ofjax_ops.activation import softmax
 from ofjax_ops.declaration import Cast, Family, op
+from ofjax_ops.forms import surely
 from ofjax_ops.indexing import positions
 from ofjax_ops.random import dropout, skipped
 from ofjax_ops.windows import Window, padded
@@ -32,7 +33,8 @@ def attention(
 ) -> Array:
     """`softmax(scale * query @ key.T + mask) @ value`. A query that may see nothing gives zeros."""
     length = query.shape[-2]
-    if length < 4 * _ROWS or math.prod(query.shape[:-1]) * key.shape[-2] < _MANY_SCORES:
+    scores = math.prod(query.shape[:-1]) * key.shape[-2]
+    if not surely(lambda: length >= 4 * _ROWS and scores >= _MANY_SCORES):
         return _weights(query, key, mask, scale, dropout_key, dropout_p, causal) @ value
 
     # A block of queries at a time, whose scores are computed again for the backward pass.

@@ -4,7 +4,7 @@ A fault is two int64s: the number of the first check that failed, or -1, and the
 The predicates take NumPy arrays too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -52,3 +52,11 @@ def is_clear(fault: Array) -> Array:
 def guard(new: Array, old: Array, clear: Array) -> Array:
     """A write that takes effect only if no check has failed."""
     return jnp.where(clear, new, old)
+
+
+def spoiled(results: Sequence[Array], fault: Array) -> list[Array]:
+    """The results, with NaN for all floating ones if a check has failed and nothing can raise."""
+    factor = jnp.where(fault[0] < 0, 1, jnp.nan)
+    return [
+        x * factor.astype(x.dtype) if jnp.issubdtype(x.dtype, jnp.inexact) else x for x in results
+    ]

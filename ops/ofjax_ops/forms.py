@@ -32,6 +32,8 @@ def in_best_form(
     """
     if all(isinstance(size, int) for array in arrays for size in array.shape):
         return fast(*arrays)
+    if any(jax.export.is_symbolic_dim(size) for array in arrays for size in array.shape):
+        return plain(*arrays)  # An exported program learns its sizes only when it is called.
     jaxpr, shapes = jax.make_jaxpr(plain, return_shape=True)(*arrays)
     precision = jax.default_matmul_precision.value
     results = _form.bind(
@@ -44,6 +46,14 @@ def in_best_form(
         rigid=tuple(rigid),
     )
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+
+def surely(condition: Callable[[], Any]) -> bool:
+    """A condition on sizes that chooses between equal forms. An export may leave it undecided."""
+    try:
+        return bool(condition())
+    except jax.errors.InconclusiveDimensionOperation:
+        return False
 
 
 def _flat(function: Callable[..., Any], precision: Any, *arrays: Array) -> list[Array]:

@@ -299,6 +299,51 @@ def adadelta(
     return param - lr * change, square, _mean_square(state[1], change, rho)
 
 
+def ftrl(
+    param: Array,
+    grad: Array,
+    state: State,
+    lr: Array,
+    lr_power: Array,
+    lambda1: Array,
+    lambda2: Array,
+    beta: Array,
+    weight_decay: Array,
+) -> State:
+    """FTRL. The state is the sum of the squared gradients, and the linear term."""
+    per_lr, power, lambda1, lambda2, beta = _like(param, 1 / lr, lr_power, lambda1, lambda2, beta)
+    grad = _downhill(param, grad, weight_decay, maximize=False)
+    total = state[0] + grad * grad
+    linear = state[1] + grad - (total**power - state[0] ** power) * per_lr * param
+    moved = (jnp.copysign(lambda1, linear) - linear) / ((beta + total**power) * per_lr + lambda2)
+    return jnp.where(jnp.abs(linear) < lambda1, 0, moved), total, linear
+
+
+def smart_decay_adam(
+    param: Array,
+    grad: Array,
+    state: State,
+    lr: Array,
+    beta1: Array,
+    beta2: Array,
+    eps: Array,
+    weight_decay: Array,
+    step: Array,
+) -> State:
+    """Adam for rows that miss steps. The state is the two moments, and each row's last step.
+
+    The moments fade for each step that was missed, and the row makes up for the first one's moves.
+    """
+    grad = _downhill(param, grad, weight_decay, maximize=False)
+    elapsed = jnp.maximum(step - state[2], 1)
+    missed = beta1 * (1 - beta1 ** (elapsed - 1)) / (1 - beta1)
+    fade1, fade2, missed = _like(param, beta1**elapsed, beta2**elapsed, missed)
+    lr, eps, rest1, rest2 = _like(param, lr, eps, 1 - beta1, 1 - beta2)
+    mean, square = fade1 * state[0] + rest1 * grad, fade2 * state[1] + rest2 * grad * grad
+    change = lr * (mean + missed * state[0]) / (jnp.sqrt(square) + eps)
+    return param - change, mean, square, jnp.broadcast_to(step, state[2].shape)
+
+
 def counted(
     param: Array,
     grad: Array,
@@ -336,6 +381,12 @@ def update(
     end = count * width
     rows = (operands[start : start + width] for start in range(0, end, width))
     return tuple(result for row in rows for result in update_one(row, operands[end:]))
+
+
+@op(on_ranks=OnRanks(like=lambda static, _: [0, *range(2, static["width"])]))
+def update_rows(*operands: Array, rule: Callable[..., State], width: int, **static: Any) -> State:
+    """`update` of some rows of one parameter, whose number may change from step to step."""
+    return update(*operands, rule=rule, count=1, width=width, **static)
 
 
 def _wide(x: Array) -> Array:

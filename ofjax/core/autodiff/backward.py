@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ofjax.core.autodiff.derivatives import conform, pull_back
 from ofjax.core.autodiff.grad_mode import GradMode
+from ofjax.core.autodiff.row_gradients import rows_in, sparse_sum
 from ofjax.core.autodiff.tape import Edge, Node, ViewNode, reachable
 from ofjax.core.context import context
 from ofjax.core.dispatch.dispatcher import dispatch, run, value_of
@@ -45,7 +47,10 @@ def _accumulate(seeds: Seeds, retain_graph: bool) -> None:
             for (node, position), grad in found.items():
                 tensor = node.receivers[position]()
                 if tensor is not None and tensor._edge is not None:
-                    _add_to_grad(tensor, before_write(tensor, grad))
+                    if sparse := rows_in(grad):
+                        _add_to_grad(tensor, sparse.mapped(partial(before_write, tensor)))
+                    else:
+                        _add_to_grad(tensor, before_write(tensor, grad))
                     callbacks[tensor._after_backward] = None
         del found
         for callback in filter(None, callbacks):
@@ -94,7 +99,9 @@ def _walk(
             node, position = edge
             grad, earlier = conform(grad, node.results[position], source), pending[node][position]
             if earlier is not None:
-                grad = dispatch(pointwise.add, to_add_to(edge, earlier), grad)
+                if (total := sparse_sum(earlier, grad)) is None:
+                    total = dispatch(pointwise.add, to_add_to(edge, earlier), grad)
+                grad = total
             pending[node][position] = grad
 
     def to_add_to(edge: Edge, total: Tensor) -> Tensor:
@@ -113,7 +120,7 @@ def _walk(
         edge = node.edges[0]
         if not (node.view.starts and edge and edge[0] in pending):
             return False
-        if (total := pending[edge[0]][edge[1]]) is None or total.is_global:
+        if (total := pending[edge[0]][edge[1]]) is None or total.is_global or rows_in(total):
             return False
         operands = to_add_to(edge, total), grad, *node.view.starts
         pending[edge[0]][edge[1]] = dispatch(views.add_backward, *operands, steps=node.view.steps)
@@ -144,7 +151,8 @@ def _walk(
 
 
 def _run_hooks(node: Node, position: int, grad: Tensor) -> Tensor:
-    grad = clone(grad)  # A hook may write to it, and other nodes may have been sent the same one.
+    # A hook may write to it, and other nodes may have been sent the same one.
+    grad = sparse.mapped() if (sparse := rows_in(grad)) else clone(grad)
     for hook in list(node.hooks[position].values()):
         result = hook(grad)
         if result is None:
@@ -154,7 +162,8 @@ def _run_hooks(node: Node, position: int, grad: Tensor) -> Tensor:
                 f"a hook on a tensor of shape {grad._shape} must return None or a gradient of that "
                 f"shape, but returned {getattr(result, 'shape', result)!r}"
             )
-        grad = conform(result, node.results[position], node)
+        if not (sparse and sparse.table):  # A hook sees only the stand-in for an external table.
+            grad = conform(result, node.results[position], node)
     return grad
 
 
@@ -162,6 +171,9 @@ def _add_to_grad(tensor: Tensor, grad: Tensor) -> None:
     if context.capture is not None:
         context.capture.set_grad_aside(tensor)
     total = tensor._grad
+    if (sparse := sparse_sum(total, grad)) is not None:
+        tensor._grad = sparse
+        return
     if context.grad_enabled:
         total = clone(grad) if total is None else dispatch(pointwise.add, total, grad)
         if total._place != tensor._place:

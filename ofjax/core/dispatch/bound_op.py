@@ -65,6 +65,12 @@ class BoundOp:
         other._static = with_sizes(self._static, replacement)
         return other
 
+    def on(self, target: Target) -> BoundOp:
+        """The op for another target."""
+        other = copy.copy(self)
+        other._target = target
+        return other
+
     def __call__(self, *arrays: Array) -> tuple[Array, ...]:
         remaining = iter(arrays)
         given = [next(remaining) if kind else None for kind in self._kinds]

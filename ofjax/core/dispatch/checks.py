@@ -114,6 +114,16 @@ def guarded(new: Value, old: Value) -> Value:
         (check.clear,) = run(checks.is_clear, check.fault)
     clear = replicated_to(check.clear, new.spec.place)
     (result,) = run(checks.guard, new, 0 if isinstance(old, Zeros) else old, clear)
-    if not is_suspect(old) or old.slot in check.restored:
-        check.restored.add(result.slot)
+    note_restored(result, old)
     return result
+
+
+def note_restored(new: Value, old: Value) -> None:
+    """Say that `new` equals `old` if a check fails. It then stays readable, if `old` does."""
+    check = context.queue.check
+    if (
+        check is not None
+        and is_suspect(new)
+        and (not is_suspect(old) or old.slot in check.restored)
+    ):
+        check.restored.add(new.slot)

@@ -24,7 +24,7 @@ from ofjax.engine.kernel import (
     TracedKernel,
     digest,
 )
-from ofjax.engine.place import CPU, GlobalLayout, Location
+from ofjax.engine.place import CPU, META, GlobalLayout, Location
 from ofjax.engine.value import Spec
 from ofjax.engine.xla.memory_check import require_possible
 from ofjax.engine.xla.runtime import own_place
@@ -97,7 +97,9 @@ class Plan:
         except (TypeError, ValueError) as error:
             raise RuntimeError(f"{op.name} cannot take the operands {inputs}: {error}") from None
         self.results = self.kernel.outputs[:result_count]
-        if not op.is_view:  # An expanded view takes no memory of its own.
+        if placement is None and not (wanted and self.has_residuals):
+            self.kernel.origin = self.call
+        if not op.is_view and own != META:  # An expanded view takes no memory of its own.
             require_possible(name, self.results, own)
         dtypes = {inputs[position].dtype for position in wanted}
         self.passes_gradient = op.passes_gradient and dtypes == {self.results[0].dtype}

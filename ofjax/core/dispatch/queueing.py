@@ -12,11 +12,11 @@ from ofjax.engine import pending_check
 from ofjax.engine.diagnostics import explanation
 from ofjax.engine.executors import MAX_OPS, Way
 from ofjax.engine.kernel import Kernel
-from ofjax.engine.place import CPU, Place
+from ofjax.engine.place import CPU, META, Place
 from ofjax.engine.queue import LOCK, Queue
 from ofjax.engine.spmd.global_kernel import ImmediateKernel
 from ofjax.engine.trace import Slots, Trace
-from ofjax.engine.value import Number, Spec, Value
+from ofjax.engine.value import Meta, Number, Spec, Value
 from ofjax.engine.xla import runtime
 
 # Pending results take no memory, but a queue keeps the data that it was given alive.
@@ -29,6 +29,8 @@ def record(kernel: Kernel, operands: Sequence[Value | Number]) -> list[Value]:
         queue = context.queue
         if queue.accepts(kernel):
             results = queue.record(kernel, operands)
+        elif kernel.place == META:
+            return list(map(Meta, kernel.outputs))
         elif not isinstance(kernel, ImmediateKernel):
             results = _queue_for(kernel).record(kernel, operands)
         elif kernel.queued is None:
@@ -54,6 +56,8 @@ def record_again(trace: Trace, slots: Slots) -> list[Any]:
 
 def host_value(array: np.ndarray, place: Place = CPU) -> Value:
     """A value that takes over an array, which nobody may write to afterwards."""
+    if place == META:
+        return Meta(Spec(array.shape, array.dtype, place))
     context.host_bytes += array.nbytes
     data = array if runtime.is_host(place) else jax.device_put(array, runtime.jax_device(place))
     return Value(Spec(array.shape, array.dtype, place), data)
@@ -61,6 +65,10 @@ def host_value(array: np.ndarray, place: Place = CPU) -> Value:
 
 def transferred(value: Value, place: Place) -> Value:
     """A copy of a local value on another device. It compiles nothing, and waits for no GPU."""
+    if place == META:
+        return Meta(value.spec.at(place))
+    if value.spec.place == META:
+        value.computed()
     if place == CPU:
         before_read()
     if runtime.is_host(place):

@@ -16,7 +16,7 @@ def capability_of(place: Location) -> tuple[int, ...]:
 
 def target_of(place: Location, split: GlobalLayout | None = None, ndim: int = 0) -> Target:
     """The target of an op whose first operand has `ndim` dimensions, and may be `split`."""
-    if place.kind == "cpu":
+    if place.kind in ("cpu", "meta"):
         return HOST
     platform = runtime.platform_of(place.kind)
     target = Target(platform, capability_of(place), switches.kernels)

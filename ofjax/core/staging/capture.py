@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ofjax.core.context import context
@@ -18,6 +18,7 @@ from ofjax.core.dispatch.dispatcher import value_of
 from ofjax.core.dispatch.queueing import record_again
 from ofjax.core.spmd.resharding import in_logical_order
 from ofjax.core.staging.batch_feed import BatchFeed
+from ofjax.core.staging.lookups import Lookup
 from ofjax.core.tensor.base import TensorBase, alias, wrap
 from ofjax.core.tensor.mutation import write_all
 from ofjax.core.tensor.storage import Storage
@@ -101,6 +102,8 @@ class Capture:
         feeds: Those that `numbers_for` was given.
         fed: The placeholders that it returned.
         batch_feeds: The calls of readers. Their arrays are inputs, after those of the caller.
+        lookups: The calls of external tables. Their rows are inputs too, after those arrays.
+        sparse_parameters: Those whose gradient is to be sparse, where it comes from a lookup.
         replicas: The small values that were moved to other placements, to be moved only once.
     """
 
@@ -114,6 +117,8 @@ class Capture:
         self.feeds: list[Feed] = []
         self.fed: list[Value] = []
         self.batch_feeds: list[BatchFeed] = []
+        self.lookups: list[Lookup] = []
+        self.sparse_parameters: Container[Tensor] = frozenset()
         self.replicas: dict[tuple[Value, Location], Value] = {}
         self._to_restore: dict[tuple[int, str], tuple[Tensor, Any]] = {}
         # For a storage that escaped from a nested capture, the value that it had at that moment.
@@ -178,6 +183,7 @@ class Capture:
                 (_, attribute), original = self._to_restore.popitem()
                 setattr(original[0], attribute, original[1])
         inputs += [value for feed in self.batch_feeds for value in feed.placeholders]
+        inputs += [lookup.placeholder for lookup in self.lookups]
         self.caches = self._constant_writes(inputs, outputs)
         self._adopt_escaped(inputs)
         return inputs, outputs

@@ -14,9 +14,17 @@ from ofjax.core.dispatch.queueing import host_value, record
 from ofjax.core.spmd.resharding import replicated_to, value_at
 from ofjax.core.staging import batch_feed, global_call
 from ofjax.core.staging.capture import Capture, Unwritten, numbers_for
+from ofjax.core.staging.lookups import Prologue
 from ofjax.core.staging.loop import Loop
 from ofjax.core.staging.loop_kernel import LoopKernel, scalar_bits
-from ofjax.core.staging.staged_function import Arguments, Results, flat, slices, staged
+from ofjax.core.staging.staged_function import (
+    Arguments,
+    Results,
+    StagedFunction,
+    flat,
+    slices,
+    staged,
+)
 from ofjax.core.tensor.base import wrap
 from ofjax.core.tensor.mutation import write_storages
 from ofjax.core.tensor.storage import Storage
@@ -59,7 +67,7 @@ class StagedCall:
         self._written, self._escaped = list(capture.written), capture.escaped
         self._read = [storage for storage in capture.placeholders if storage not in capture.written]
         self._feeds, self._place = capture.feeds * repeats, recording.place
-        self._error_factories = recording.check.error_factories if recording.check else []
+        self.error_factories = recording.check.error_factories if recording.check else []
         self._rebindings = self._count_rebindings()
         self.is_global = bool(recording.placements)
 
@@ -67,7 +75,10 @@ class StagedCall:
         body, self._constants = staged(recording, arguments, results)
         loop = self._loop = Loop(body.with_kernels(adapt), repeats)
         self._batches = capture.batch_feeds and batch_feed.repeated(capture.batch_feeds, repeats)
-        self._batch_specs = loop.argument_specs.inputs[len(specs) :]
+        self._batch_specs = loop.argument_specs.inputs[
+            len(specs) : len(inputs) - len(capture.lookups)
+        ]
+        self._prologue = Prologue(capture.lookups, recording, loop) if capture.lookups else None
         self._no_fault = [
             value_at(np.array(checks.NO_FAULT), flag.spec.place) for flag in arguments.fault
         ]
@@ -123,6 +134,15 @@ class StagedCall:
         write_storages([(storage, new) for storage, new in self._caches if storage not in given])
         self._caches = []
 
+    def parts(self) -> tuple[StagedFunction, list[Storage], list[Value]]:
+        """The function, and the storages and the constants that are its `fixed` arguments."""
+        if self.is_global or self._batches or self._prologue:
+            raise RuntimeError(
+                "a Graph with global tensors, a reader or a one_embedding table cannot be "
+                "exported. Export one of a local model, which takes the batch or the rows."
+            )
+        return self._loop.body, self._read, self._constants
+
     def is_stale(self) -> bool:
         """Whether a tensor that the function used has since been given another storage."""
         return self._count_rebindings() != self._rebindings
@@ -152,7 +172,7 @@ class StagedCall:
             # The recording guarded these writes already.
             write_storages(zip(self._written, state))
             for fault in faults:
-                add_check(fault, self._error_factories, outputs)
+                add_check(fault, self.error_factories, outputs)
         return list(map(wrap, outputs))
 
     def _kernel_for(self, given: Arguments, operands: Sequence[Value | Number]) -> LoopKernel:
@@ -179,6 +199,9 @@ class StagedCall:
         for storage in self._donated:
             global_call.prepare_to_donate(storage)
         state, fixed = list(map(Storage.load, self._written)), list(map(Storage.load, self._read))
+        if self._prologue is not None:
+            known = Arguments(values, feeds, state=state, fixed=[*fixed, *self._constants])
+            values += self._prologue(known)
         return Arguments(values, feeds, sums, state, self._no_fault, fixed)
 
 

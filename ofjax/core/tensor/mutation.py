@@ -26,14 +26,14 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def write_storages(writes: Iterable[tuple[Storage, Value]]) -> None:
+def write_storages(writes: Iterable[tuple[Storage, Value]], are_guarded: bool = False) -> None:
     """Replace the values of storages, in such a way that a failure leaves the old ones.
 
-    A global storage keeps its sbp.
+    A global storage keeps its sbp. Values that `are_guarded` are the old ones if a check fails.
     """
     with LOCK:
         queue = context.queue
-        suspect = () if queue.check is None else queue.check.suspect
+        suspect = () if queue.check is None or are_guarded else queue.check.suspect
         for storage, new in writes:
             old = storage.value
             if new.queue is not queue:

@@ -171,13 +171,17 @@ def scatter(
 
 
 def _add_rows(table: Array, places: Array, rows: Array) -> None:
-    """Sum the rows for each place by a sparse product, which is several times as fast as `at`."""
-    import scipy.sparse  # It is slow to import, so this waits for a use.
-
     touched: Any = slice(None)
     count = len(table)
     if count > 2 * len(rows):  # A sort is then cheaper than a pass over the table.
         touched, places = np.unique(places, return_inverse=True)
         count = len(touched)
+    table[touched] += sums_by_place(places, rows, count)
+
+
+def sums_by_place(places: Array, rows: Array, count: int) -> Array:
+    """The sum of the rows at each place. A sparse product is several times as fast as `at`."""
+    import scipy.sparse  # It is slow to import, so this waits for a use.
+
     entries = np.ones(len(rows), rows.dtype), places, np.arange(len(rows) + 1)
-    table[touched] += scipy.sparse.csc_array(entries, (count, len(rows))) @ rows
+    return scipy.sparse.csc_array(entries, (count, len(rows))) @ rows

@@ -119,6 +119,22 @@ def all_to_all(array: Any, place: GlobalLayout) -> Array:
     return _run(_swap, array, place)
 
 
+def all_to_all_uneven(parts: Sequence[np.ndarray], purpose: str) -> list[np.ndarray]:
+    """Send `parts[r]` to each rank `r` of the job, and return what each has sent here.
+
+    The parts may differ in length. They travel padded to a power of two, to need few programs.
+    """
+    everyone = GlobalLayout.everyone("cpu")
+    lengths = np.array(exchange(list(map(len, parts)), everyone.ranks, purpose))
+    longest = 2 ** int(lengths.max()).bit_length()
+    sent = np.zeros((len(parts), longest, *parts[0].shape[1:]), parts[0].dtype)
+    for padded, part in zip(sent, parts):
+        padded[: len(part)] = part
+    with Purpose(purpose):
+        received = np.asarray(all_to_all(sent, everyone))
+    return [padded[:length] for padded, length in zip(received, lengths[:, world.RANK])]
+
+
 def send(array: Any, kind: str, routes: Sequence[Route]) -> Any:
     """Send along each route, from one rank to another. Returns what came, or else `array`.
 

@@ -9,11 +9,12 @@ compile half as long again, and breaks up the fusions of attention and normalisa
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
+from jax.export import is_symbolic_dim
 from jax.extend.core import JaxprEqn, Literal
 
 from ofjax.engine.ir import jaxprs
@@ -109,10 +110,16 @@ def _with_broadcasts(equation: Any, origins: Origins) -> Origins:
     name = equation.primitive.name
     if name in _JOINS or name in _CONTRACTIONS or name == "gather" or not equation.outvars:
         return origins
-    size = equation.outvars[0].aval.size
+    size = _count_of(equation.outvars[0].aval.shape)
     return tuple(
-        o | _BROADCAST if a.aval.size < size else o for a, o in zip(equation.invars, origins)
+        o | _BROADCAST if _count_of(a.aval.shape) < size else o
+        for a, o in zip(equation.invars, origins)
     )
+
+
+def _count_of(shape: Iterable[Any]) -> int:
+    """The number of elements, with 2 for each size that an export leaves open."""
+    return math.prod(2 if is_symbolic_dim(size) else size for size in shape)
 
 
 def _origin(equation: Any, operands: Origins) -> int:
@@ -154,7 +161,7 @@ def _terms(equation: Any) -> int:
             shape, axes = shapes[1], parameters["dimension_numbers"].rhs_spec[1:]
         case _:
             shape, axes = shapes[0], parameters["axes"]
-    return math.prod(shape[axis] for axis in axes)
+    return _count_of(shape[axis] for axis in axes)
 
 
 def _is_a_scaling(equation: JaxprEqn, operands: Origins) -> bool:
@@ -196,7 +203,9 @@ def _to_hide(equation: JaxprEqn, operands: Origins) -> tuple[bool, ...]:
 
 def _is_for_ynn(equation: Any) -> bool:
     """That library reads a shared product from memory, so a seal would only store a second copy."""
-    return equation.primitive.name == "reduce_sum" and equation.invars[0].aval.size >= 4096
+    return (
+        equation.primitive.name == "reduce_sum" and _count_of(equation.invars[0].aval.shape) >= 4096
+    )
 
 
 def _is_a_power_of_two(atom: Any) -> bool:

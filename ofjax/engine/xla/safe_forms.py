@@ -90,7 +90,8 @@ def _sealed(x: Array) -> Array:
 
 def _spread(divisor: Array, shape: tuple[int, ...]) -> Array:
     """The divisor, made to look different at every position. XLA inverts one that is broadcast."""
-    positions = [lax.broadcasted_iota(np.int32, shape, i) for i, n in enumerate(shape) if n > 1]
+    axes = [axis for axis, size in enumerate(shape) if size not in (0, 1)]
+    positions = [lax.broadcasted_iota(np.int32, shape, axis) for axis in axes]
     if not positions:
         return _sealed(divisor)
     never = lax.eq(reduce(lax.add, positions), np.int32(-1))  # LLVM sees this, and XLA does not.

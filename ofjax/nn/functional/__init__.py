@@ -1,5 +1,8 @@
 """The work of the layers in `nn`, as functions without state."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from ofjax.core.absent import absent_from as _absent_from
 from ofjax.functions.activation import (
     celu as celu,
     elu as elu,
@@ -127,3 +130,6 @@ from ofjax.nn.functional.similarity import (
     soft_margin_loss as soft_margin_loss,
     triplet_margin_loss as triplet_margin_loss,
 )
+
+if not _TYPE_CHECKING:
+    __getattr__ = _absent_from(__name__)

@@ -1,6 +1,9 @@
 """Linear maps, and tables of vectors."""
 
+from typing import Any
+
 from ofjax._tensor import Tensor
+from ofjax.core.autodiff.row_gradients import is_trained_sparsely, with_sparse_gradient
 from ofjax.core.dispatch.checks import checked_indices, provided
 from ofjax.core.dispatch.dispatcher import dispatch, dispatch_selection, run, value_of
 from ofjax.core.tensor.base import require_tensors
@@ -68,13 +71,12 @@ def embedding(
 
     The row `padding_idx` gets no gradient. With `max_norm`, the rows that are looked up are first
     shrunk, in place, to that norm. `scale_grad_by_freq` divides a row's gradient by its count.
+    With `sparse`, the gradient lists the rows that were used, and an optimizer updates only those.
 
     >>> F.embedding(flow.tensor([1, 0]), flow.eye(2)).tolist()
     [[0.0, 1.0], [1.0, 0.0]]
     """
     require_tensors(input, weight)
-    if sparse:
-        raise NotImplementedError("embedding: sparse gradients are not supported")
     if weight.ndim != 2:
         raise RuntimeError(f"embedding: the weight must be a matrix, but has shape {weight._shape}")
     require_integers("embedding's ids", input)
@@ -85,9 +87,11 @@ def embedding(
     if max_norm is not None:
         write(weight, run(indexing.limit_rows, value_of(weight), ids, max_norm, p=norm_type)[0])
     padding = None if padding_idx is None else position_in(padding_idx, rows, 0)
-    return dispatch_selection(
-        indexing.embedding, weight, ids, padding=padding, scale_by_count=scale_grad_by_freq
-    )
+    options: dict[str, Any] = {"padding": padding, "scale_by_count": scale_grad_by_freq}
+    if sparse or is_trained_sparsely(weight):
+        found = dispatch_selection(indexing.embedding, weight.detach(), ids, **options)
+        return with_sparse_gradient(value_of(found), weight, ids, **options)
+    return dispatch_selection(indexing.embedding, weight, ids, **options)
 
 
 def _bag_bounds(ids: Tensor, offsets: Tensor | None, has_end: bool) -> Tensor:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from ofjax._tensor import Tensor
 from ofjax.amp.grad_scaler import GradScaler
 from ofjax.core.context import context
+from ofjax.core.device import DeviceLike
 from ofjax.core.dispatch.queueing import separate_step
 from ofjax.core.size import integers
 from ofjax.core.trees import Frame
@@ -21,6 +22,9 @@ from ofjax.engine.signals import HeldSignals
 from ofjax.engine.spmd import collectives
 from ofjax.engine.xla.program import MemoryUsage
 from ofjax.functions.printing import summaries
+from ofjax.nn.graph.export import runtime_state
+from ofjax.nn.graph.export.exported import ExportedGraph, MismatchError
+from ofjax.nn.graph.export.exporting import DynamicShapes, export
 from ofjax.nn.graph.graph_block import Blocks
 from ofjax.nn.graph.graph_config import GraphConfig
 from ofjax.nn.graph.outline import outline, section
@@ -74,13 +78,14 @@ class Graph:
         self.config = GraphConfig()
         self._name = f"{type(self).__name__}_{next(_numbers[type(self).__name__])}"
         self._blocks = Blocks(self.config)
-        self._optimizers: list[tuple[Optimizer, LRScheduler | None]] = []
+        self._optimizers: list[tuple[Optimizer, LRScheduler | None, bool]] = []
         self._scaler: GradScaler | None = None
         self._training: Training | None = None
         self._loaded: dict[str, Tensor] = {}
         self._steps: LruCache[tuple, Step] = LruCache(_MAX_SIGNATURES)
         self._watch = RecompileWatch()
         self._last: Step | None = None
+        self._exported: ExportedGraph | None = None
         self._memory: MemoryUsage | None = None
         self.debug(debug_v_level, ranks=debug_ranks)
 
@@ -136,10 +141,11 @@ class Graph:
     def add_optimizer(
         self, optim: Optimizer, *, lr_sch: LRScheduler | None = None, is_sparse: bool = False
     ) -> None:
-        """Clip and update at the end of each call, and then move the schedule on by one step."""
+        """Clip and update at the end of each call, and then move the schedule on by one step.
+
+        With `is_sparse`, an embedding's weight is updated only in the rows that were looked up.
+        """
         self.config._require_open()
-        if is_sparse:
-            raise NotImplementedError("sparse updates are not supported")
         if getattr(type(optim), "step", None) is not Optimizer.step:
             raise TypeError(
                 f"a Graph cannot use {type(optim).__name__}: it replays the built-in update, and "
@@ -152,7 +158,9 @@ class Graph:
             )
         if lr_sch is not None and lr_sch.optimizer is not optim:
             raise ValueError("lr_sch schedules another optimizer than the one that is being added")
-        self._optimizers.append((optim, lr_sch))
+        if is_sparse and not optim.support_sparse:
+            raise ValueError(f"{type(optim).__name__} does not support is_sparse=True")
+        self._optimizers.append((optim, lr_sch, is_sparse))
         self.config.training = True
 
     def set_grad_scaler(self, grad_scaler: GradScaler | None = None) -> None:
@@ -169,7 +177,7 @@ class Graph:
         named = [
             item for name, top in self._modules().items() for item in top.named_parameters(name)
         ]
-        trainers = [Trainer(*pair) for pair in self._optimizers]
+        trainers = [Trainer(*added) for added in self._optimizers]
         zero = Zero(self.config._zero_stage, self.config._shard_min_size)
         training = Training(trainers, self._scaler, {p: name for name, p in reversed(named)}, zero)
         training.load(self._loaded, self.name)
@@ -211,14 +219,21 @@ class Graph:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run the step. The outputs are nested as `build` returned them, and are off the tape."""
+        if self._exported is not None and self._exported.programs:
+            try:
+                return self._exported(*args, **kwargs)
+            except MismatchError:
+                if getattr(self.build, "__func__", None) is Graph.build:
+                    raise
         step, inputs = self._step_for(args, kwargs)
         with HeldSignals():
             step.training.catch_up()
             with separate_step("compiled"):
-                outputs = step(inputs)
+                outputs, tables = step(inputs)
                 queue = context.queue
             vars(self)["_memory"] = step.staged.memory or queue.memory
             step.training.note_call()
+            step.training.update_tables(tables)
         return outputs
 
     def build_graph(self, *args: Any, **kwargs: Any) -> None:
@@ -227,6 +242,11 @@ class Graph:
         step.staged.fill_caches(inputs)
 
     _compile = build_graph
+
+    def finish_compile_and_init_runtime(self) -> None:
+        """Follows `build_graph` in OneFlow. Here the first call compiles, so this only checks."""
+        if not self.is_compiled:
+            raise RuntimeError(f"{self.name} has not been recorded: call build_graph first")
 
     def _step_for(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Step, Sequence[Tensor]]:
         if context.capture is not None:
@@ -257,13 +277,84 @@ class Graph:
         training = self._current_training()
         if self._debug_level >= 0:
             print(f"(GRAPH:{self.name}) start building graph for {', '.join(summaries(inputs))}.")
-        with self._blocks.recording():
-            step = self._last = Step(self.build, arguments, inputs, training, self.config)
+        step = self._last = self._recorded(training, arguments, inputs)
         self._training, self._loaded, self.config._is_fixed = training, {}, True
         if self._debug_level >= 0:
             details = [repr(self), "\n".join(step.operators)][: self._debug_level]
             print(*details, f"(GRAPH:{self.name}) building graph Done.", sep="\n")
         return step
+
+    def _recorded(self, training: Training, arguments: Frame, inputs: Sequence[Tensor]) -> Step:
+        with self._blocks.recording():
+            return Step(self.build, arguments, inputs, training, self.config)
+
+    # Export.
+
+    def _named_tensors(self) -> dict[str, Tensor]:
+        modules = self._modules().items()
+        named = [(m.named_parameters(name), m.named_buffers(name)) for name, m in modules]
+        return dict(itertools.chain(*itertools.chain(*named)))
+
+    def _export(self, dynamic_shapes: DynamicShapes | None = None, age: int = 0) -> ExportedGraph:
+        """The program for the last call's signature, or for the one so many before it."""
+        if self.training:
+            raise RuntimeError(
+                f"{self.name} has an optimizer, and only inference can be exported. Save its "
+                "state_dict(), or export another Graph of the same model."
+            )
+        if not self._steps:
+            raise RuntimeError(f"{self.name} must be called first, so that its inputs are known")
+        tensors = self._named_tensors().items()
+        names = {x._storage: name for name, x in reversed(tensors) if x._view is None}
+        record = functools.partial(self._recorded, self._current_training())
+        step = self._steps.values()[-1 - age]
+        return export(record, step, names, dynamic_shapes, prefix=f"constant_{age}_")
+
+    def runtime_state_dict(
+        self, destination: dict[str, Any] | None = None, with_eager: bool = False
+    ) -> dict[str, Any]:
+        """The program for each signature so far, as data for `flow.save`. It must be inference.
+
+        The modules' parameters and buffers are left out, unless `with_eager` is set.
+        """
+        if self._exported is not None and not self._steps:
+            parts = [self._exported]
+        else:
+            parts = [self._export(age=age) for age in range(len(self._steps) or 1)]
+        state = {} if destination is None else destination
+        state.update(runtime_state.state_of(parts, {} if with_eager else self._named_tensors()))
+        return state
+
+    def load_runtime_state_dict(
+        self, state_dict: Mapping[str, Any], *, warmup_with_run: bool = True
+    ) -> None:
+        """Run these programs from now on, without calling `build`, which need not even exist."""
+        shared = {} if self._exported is None else self._exported.weights
+        shared = {name: x for name, x in shared.items() if not name.startswith("constant_")}
+        self._exported = runtime_state.loaded(state_dict, shared | self._named_tensors())
+
+    @staticmethod
+    def runtime_state_dict_to(state_dict: Mapping[str, Any], device: DeviceLike) -> dict[str, Any]:
+        """A runtime state that loads on another device."""
+        return runtime_state.moved(state_dict, device)
+
+    def enable_save_runtime_state_dict(self, mode: bool = True) -> None:
+        """A hint without effect: any Graph can give its runtime state."""
+
+    def enable_shared(self, mode: bool = True) -> None:
+        """A hint without effect: any Graph can be shared from."""
+
+    def share_from(self, shared_graph: Graph) -> None:
+        """Use another Graph's modules and weights. Equal programs are shared in any case."""
+        self.config._require_open()
+        if not isinstance(shared_graph, Graph):
+            raise TypeError(f"expected a Graph, but got {type(shared_graph).__name__}")
+        if self.training:
+            raise RuntimeError(f"{self.name} has an optimizer, so its modules cannot be replaced")
+        for name, module in shared_graph._modules().items():
+            setattr(self, name, module)
+        if shared_graph._exported is not None:
+            self._exported = ExportedGraph([], shared_graph._exported.weights)
 
     # Looking inside.
 
@@ -279,8 +370,8 @@ class Graph:
 
     @property
     def is_compiled(self) -> bool:
-        """Whether `build` has been recorded."""
-        return self._training is not None
+        """Whether `build` has been recorded, or a runtime state has been loaded."""
+        return self._training is not None or bool(self._exported and self._exported.programs)
 
     def memory_usage(self) -> MemoryUsage:
         """The bytes that the program of the last call needs, on this rank.

@@ -11,6 +11,7 @@ from ofjax._tensor import Tensor
 from ofjax.amp.loss_scaling import LossScaling
 from ofjax.core import trees
 from ofjax.core.autodiff.grad_mode import GradMode
+from ofjax.core.autodiff.row_gradients import RowGradient, rows_in, stored_elements
 from ofjax.core.context import context
 from ofjax.core.device import Device
 from ofjax.core.dispatch.autocast import autocast
@@ -28,6 +29,7 @@ from ofjax.functions.printing import summaries
 from ofjax.nn.graph.graph_config import GraphConfig
 from ofjax.nn.graph.micro_batches import MicroBatches
 from ofjax.nn.graph.shadows import Shadows
+from ofjax.nn.graph.sparse_results import SparseResults, as_tensors
 from ofjax.nn.graph.training import Training
 
 _CONSTANTS = (int, float, str, np.generic, DType, Device)
@@ -58,7 +60,12 @@ def _frame_of_positional(count: int) -> Frame:
 
 
 class Step:
-    """`build` for one signature of inputs. `inputs`, `outputs` and `operators` describe it."""
+    """`build` for one signature of inputs.
+
+    Attributes:
+        arguments, results: The frames of a call and of what it returns.
+        inputs, outputs, operators: What describes it, as text.
+    """
 
     def __init__(
         self,
@@ -75,14 +82,14 @@ class Step:
                     f"gradient accumulation over {pieces} steps cuts each input into {pieces} "
                     f"equal pieces along dimension 0, but one has shape {tuple(tensor.shape)}"
                 )
-        self._arguments, self._config, self._pieces = arguments, config, pieces
+        self.arguments, self._config, self._pieces = arguments, config, pieces
         self.training, self._parameters = training, training.parameters
-        self.inputs = summaries(inputs)
+        self.specs, self.inputs = [tensor._spec for tensor in inputs], summaries(inputs)
         training.prepare()
         with GradMode(config.training):
             self.staged = StagedCall(
                 lambda *batch: self._record_step(build, batch),
-                [tensor._spec for tensor in inputs],
+                self.specs,
                 adapt=config._adapt,
             )
 
@@ -93,19 +100,33 @@ class Step:
         for parameter, grad in zip(self._trained, grads):
             parameter._grad = grad  # Under ZeRO, its sbp is not the parameter's.
         self.training.record_update()
-        self._shadows = Shadows()
-        return self._shadows.recorded(results)
+        external = {p: rows for p in self._trained if (rows := rows_in(p._grad)) and rows.table}
+        self._tables = SparseResults(external.values())
+        self._stand_ins, self._shadows = list(external), Shadows()
+        return as_tensors(external.values()) + self._shadows.recorded(results)
 
     def _record_loop(
         self, build: Callable[..., Any], batch: Sequence[Tensor]
     ) -> tuple[list[Tensor], list[Tensor]]:
-        """`_record_piece` for all the pieces: the results joined, and the gradients averaged."""
+        """`_record_piece` for all the pieces: the results joined, and the gradients averaged.
+
+        Dense gradients are summed over the loop. Sparse ones are joined, as results are.
+        """
         micro = MicroBatches(batch, self._pieces)
         homes: list[Location] = []
+        is_sparse: list[bool] = []
+        listing = SparseResults([])
 
         def body(*piece: Tensor) -> list[Tensor]:
+            nonlocal listing
             results, grads = self._record_piece(build, micro.as_given(piece))
-            results = micro.joinable(results)
+            is_sparse[:] = [rows_in(grad) is not None for grad in grads]
+            sparse = list(filter(None, map(rows_in, grads)))
+            listing, grads = (
+                SparseResults(sparse),
+                [grad for grad in grads if rows_in(grad) is None],
+            )
+            results = micro.joinable(as_tensors(sparse) + results)
             homes[:] = [grad._place for grad in grads]
             assert context.capture is not None
             values = list(map(value_of, grads))
@@ -113,36 +134,42 @@ class Step:
             return [*results, *map(wrap, sums)]
 
         specs = [tensor._spec for tensor in micro.batch]
-        loop = StagedCall(
-            body, specs, self._pieces, lambda: len(self._trained), self._config._adapt
-        )
-        results, count = loop(*micro.batch), len(self._trained)
-        grads = [placed(grad, home) / self._pieces for grad, home in zip(results[-count:], homes)]
-        return micro.as_returned(results[:-count]), grads
+        loop = StagedCall(body, specs, self._pieces, lambda: len(homes), self._config._adapt)
+        results = loop(*micro.batch)
+        count = len(results) - len(homes)
+        dense = (placed(grad, home) / self._pieces for grad, home in zip(results[count:], homes))
+        sums, results = listing.taken(micro.as_returned(results[:count]))
+        sparse = (each.mapped(lambda rows: rows / self._pieces) for each in sums)
+        return results, [next(sparse if flag else dense) for flag in is_sparse]
 
     def _record_piece(
         self, build: Callable[..., Any], piece: Sequence[Tensor]
     ) -> tuple[list[Tensor], list[Tensor]]:
         """Returns the inputs that `build` wrote to and its outputs, and then the gradients."""
         clear_grads(self._parameters, set_to_none=True)
+        assert context.capture is not None
+        context.capture.sparse_parameters = self.training.sparse_parameters
         before = [value_of(tensor) for tensor in piece]
         homes = [tensor.detach() for tensor in piece]
-        args, kwargs = self._arguments.filled(piece)
+        args, kwargs = self.arguments.filled(piece)
         with self.training.zero.gathered(), self._precision():
-            self._outputs, outputs = _split_tensors(build(*args, **kwargs))
+            self.results, outputs = _split_tensors(build(*args, **kwargs))
             outputs = [output.detach().clone() for output in outputs]  # As before the update.
         outputs = self._widened(outputs, piece)
         self.outputs, self._entries = summaries(outputs), list(context.queue.entries)
         # An input that was reshaped in place has had no element moved.
         piece = [home if home._storage is t._storage else t for home, t in zip(homes, piece)]
         self._written = [i for i, tensor in enumerate(piece) if value_of(tensor) is not before[i]]
-        self._trained = [parameter for parameter in self._parameters if parameter.grad is not None]
+        self._trained = [
+            p for p in self._parameters if p.grad is not None and stored_elements([p.grad])
+        ]
         if self._config.training and not self._trained:
             raise RuntimeError(
                 "this Graph has an optimizer, but build gave none of its parameters a gradient. "
                 "Call loss.backward() in build."
             )
-        grads = [self.training.zero.shard(parameter.grad, stage=2) for parameter in self._trained]
+        shard = self.training.zero.shard
+        grads = [p.grad if rows_in(p.grad) else shard(p.grad, stage=2) for p in self._trained]
         return [*(piece[i] for i in self._written), *outputs], grads
 
     @contextlib.contextmanager
@@ -172,11 +199,13 @@ class Step:
             for kernel, _, _ in self._entries
         ]
 
-    def __call__(self, inputs: Sequence[Tensor]) -> Any:
+    def __call__(self, inputs: Sequence[Tensor]) -> tuple[Any, dict[Tensor, RowGradient]]:
+        """What `build` returned, and the gradients that are left to apply to external tables."""
         for position in self._written:
             if sum(tensor._storage is inputs[position]._storage for tensor in inputs) > 1:
                 raise RuntimeError("build writes to an input that shares memory with another one")
-        results = iter(self._shadows.attached(self.staged(*inputs)))
+        gradients, rest = self._tables.taken(self.staged(*inputs))
+        results = iter(self._shadows.attached(rest))
         for position in self._written:
             write(inputs[position], value_of(next(results)))
-        return self._outputs.filled(results)
+        return self.results.filled(results), dict(zip(self._stand_ins, gradients))

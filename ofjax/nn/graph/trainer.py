@@ -1,9 +1,10 @@
 """A Graph's private optimizer and schedule."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from ofjax._tensor import Tensor
+from ofjax.core.autodiff.row_gradients import RowGradient
 from ofjax.optim.lr_scheduler import LRScheduler
 from ofjax.optim.optimizer import Optimizer, Writes
 
@@ -14,8 +15,10 @@ class Trainer:
     As in OneFlow, they start from empty state and step 0, and the user's objects never advance.
     """
 
-    def __init__(self, optimizer: Optimizer, scheduler: LRScheduler | None) -> None:
-        self.parameters = optimizer._all_parameters()
+    def __init__(
+        self, optimizer: Optimizer, scheduler: LRScheduler | None, is_sparse: bool
+    ) -> None:
+        self.parameters, self.is_sparse = optimizer._all_parameters(), is_sparse
         shared: dict[int, object] = {id(parameter): parameter for parameter in self.parameters}
         shared[id(optimizer.state)] = Optimizer._empty_state()
         self._optimizer, self._scheduler = copy.deepcopy((optimizer, scheduler), shared)
@@ -71,3 +74,7 @@ class Trainer:
         """Record clipping and the update, with hyperparameters that each call reads anew."""
         self._optimizer.clip_grad()
         self._optimizer._update(commit)
+
+    def update_tables(self, gradients: Mapping[Tensor, RowGradient]) -> None:
+        """Update the external tables, which no program can do."""
+        self._optimizer._update_tables(gradients.get)

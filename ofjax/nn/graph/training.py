@@ -10,6 +10,7 @@ import numpy as np
 
 from ofjax._tensor import Tensor
 from ofjax.amp.grad_scaler import GradScaler, StaticGradScaler
+from ofjax.core.autodiff.row_gradients import RowGradient
 from ofjax.core.dispatch.dispatcher import read, run, value_of
 from ofjax.core.spmd.resharding import replicated_to
 from ofjax.core.tensor.mutation import write_all
@@ -46,6 +47,7 @@ class Training:
     ) -> None:
         self._trainers, self._steps, self.zero = trainers, 0, zero
         self.parameters = list(dict.fromkeys(p for trainer in trainers for p in trainer.parameters))
+        self.sparse_parameters = {p for each in trainers if each.is_sparse for p in each.parameters}
         self._names = {p: names.get(p, f"parameter_{i}") for i, p in enumerate(self.parameters)}
         self._model_parameters = {*names, *self.parameters}
         self._scaler = (
@@ -102,6 +104,12 @@ class Training:
             trainer.record_update(partial(_write_if, is_finite))
         self._did_update.copy_(is_finite)
         self._scaler._adjust(is_finite)
+
+    def update_tables(self, gradients: Mapping[Tensor, RowGradient]) -> None:
+        """After a call, apply the gradients that it gave for external tables, unless it skipped."""
+        if gradients and (self._did_update is None or self._did_update):
+            for trainer in self._trainers:
+                trainer.update_tables(gradients)
 
     def note_call(self) -> None:
         """Say that a call has been launched. Nothing waits here for whether it overflowed."""

@@ -6,6 +6,7 @@ import contextlib
 import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -332,6 +333,13 @@ class Module:
         """Move the parameters and buffers to a device without their values, to be filled later."""
         return self._apply(lambda tensor: zeros_like(tensor, device=device))
 
+    def to_memory_format(self, memory_format: Any) -> Self:
+        """A hint without effect: ofjax picks the order in memory."""
+        return self
+
+    def make_contiguous_params_group(self) -> None:
+        """A hint without effect: an update is one program, however the parameters lie."""
+
     def cpu(self) -> Self:
         """Move to the CPU."""
         return self.to(device="cpu")
@@ -507,11 +515,24 @@ def as_source_for(target: Tensor, saved: Tensor | np.ndarray | np.generic) -> Te
     return read(saved, for_every_rank=True)
 
 
+_deferred: ContextVar[list[Callable[[], None]]] = ContextVar("deferred")
+
+
+def after_loading(action: Callable[[], None]) -> None:
+    """Leave a change that cannot be undone until the outermost `all_or_nothing` has succeeded."""
+    if (deferred := _deferred.get(None)) is None:
+        action()
+    else:
+        deferred.append(action)
+
+
 @contextlib.contextmanager
 def all_or_nothing(modules: Iterable[Module]) -> Iterator[None]:
     """Put the modules' parameters and buffers back if the block fails."""
     tensors = [tensor for module in modules for tensor in (*module.parameters(), *module.buffers())]
     backup = [tensor.detach().clone() for tensor in tensors]
+    actions: list[Callable[[], None]] = []
+    outer = _deferred.set(actions)
     try:
         yield
     except BaseException:
@@ -521,3 +542,7 @@ def all_or_nothing(modules: Iterable[Module]) -> Iterator[None]:
             else:  # A lazy layer took its shape meanwhile.
                 tensor.data = before
         raise
+    finally:
+        _deferred.reset(outer)
+    for action in actions:
+        after_loading(action)

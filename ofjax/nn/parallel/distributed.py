@@ -8,9 +8,13 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ofjax._tensor import Tensor
+from ofjax.core.autodiff.row_gradients import RowGradient, rows_in
 from ofjax.core.context import context
 from ofjax.core.dispatch.dispatcher import run, value_of
+from ofjax.core.spmd.resharding import value_at
 from ofjax.core.tensor.base import wrap
 from ofjax.core.tensor.mutation import write_all
 from ofjax.engine.cluster import world
@@ -111,7 +115,9 @@ class _Replica:
         for parameter in trained:
             if parameter.grad is None:
                 parameter.grad = wrap(Zeros(parameter._spec))
-        groups = list(_buckets(parameter.grad for parameter in trained))
+            elif sparse := rows_in(parameter.grad):
+                _average_rows(sparse, self._name)
+        groups = list(_buckets(p.grad for p in trained if rows_in(p.grad) is None))
         # Everything is packed first, so that the whole pass is one program.
         vectors = [_packed(group, world.WORLD_SIZE) for group in groups]
         for grad in (grad for group in groups for grad in group if grad._view is None):
@@ -125,6 +131,18 @@ class _Replica:
                 total = Value(vector.spec, collectives.all_reduce(vector.computed(), everyone))
             write_all(_unpacked(total, group))
         context.queue.executor = "fused"  # Every rank must round alike.
+
+
+def _average_rows(gradient: RowGradient, name: str) -> None:
+    """Give a sparse gradient the rows of all the ranks."""
+    if not gradient.parts:
+        return
+    ids, rows = gradient.joined()
+    purpose, joined = f"averaging a sparse gradient of {name}", []
+    for value in (ids, value_of(rows / world.WORLD_SIZE)):
+        parts = collectives.all_to_all_uneven([value.to_numpy()] * world.WORLD_SIZE, purpose)
+        joined.append(value_at(np.concatenate(parts), value.spec.place))
+    gradient.parts, gradient.is_on_every_rank = [(joined[0], wrap(joined[1]))], True
 
 
 def _buckets(tensors: Iterable[Tensor]) -> Iterator[list[Tensor]]:

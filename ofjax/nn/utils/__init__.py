@@ -1,6 +1,9 @@
 """Functions on the parameters of a module, and on batches of sequences."""
 
-from ofjax.nn.utils import prune as prune, rnn as rnn
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from ofjax.core.absent import absent_from as _absent_from
+from ofjax.nn.utils import parameters_grouping as parameters_grouping, prune as prune, rnn as rnn
 from ofjax.nn.utils.normalization import (
     remove_spectral_norm as remove_spectral_norm,
     remove_weight_norm as remove_weight_norm,
@@ -12,7 +15,11 @@ from ofjax.nn.utils.parameters import (
     skip_init as skip_init,
     vector_to_parameters as vector_to_parameters,
 )
+from ofjax.nn.utils.parameters_grouping import ContiguousParamsGroup as ContiguousParamsGroup
 from ofjax.optim.clipping import (
     clip_grad_norm_ as clip_grad_norm_,
     clip_grad_value_ as clip_grad_value_,
 )
+
+if not _TYPE_CHECKING:
+    __getattr__ = _absent_from(__name__)

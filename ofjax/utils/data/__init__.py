@@ -1,5 +1,8 @@
 """Data sets, samplers and the loader."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from ofjax.core.absent import absent_from as _absent_from
 from ofjax.readers.ofrecord import write_ofrecord as write_ofrecord
 from ofjax.utils.data import (
     _utils as _utils,
@@ -32,3 +35,6 @@ from ofjax.utils.data.sampler import (
     WeightedRandomSampler as WeightedRandomSampler,
 )
 from ofjax.utils.data.worker import get_worker_info as get_worker_info
+
+if not _TYPE_CHECKING:
+    __getattr__ = _absent_from(__name__)
