@@ -17,7 +17,7 @@ import safetensors.torch
 import torch
 
 import oneflow as flow
-from support import assert_close, assert_same_state, batch, classifier, train_step
+from support import assert_close, assert_same_state, batch, classifier, run_script, train_step
 
 nn = flow.nn
 # OneFlow 0.9.0 wrote the directories, and PyTorch 2.13 the .pt file.
@@ -381,3 +381,23 @@ def test_bfloat16_is_widened_and_narrowed_in_pieces(path, monkeypatch):
     saved = [flow.randn(size).bfloat16() for size in (0, 2, 5)] + [flow.randn(5)]
     flow.save(saved, path)
     assert described(flow.load(path)) == described(saved)
+
+
+def test_a_library_that_extends_pickle_does_not_change_a_checkpoint():
+    script = """
+        import io, pickle
+        # What importing dill does.
+        pickle._Pickler.dispatch[type] = lambda self, obj: pickle._Pickler.save_global(self, obj)
+        import oneflow as flow
+        flow.save(flow.nn.Parameter(flow.ones(1)), stream := io.BytesIO())
+        print(b"ofjax." in stream.getvalue(), flow.load(io.BytesIO(stream.getvalue())).tolist())
+    """
+    assert run_script(script) == "False [1.0]"
+
+
+def test_a_file_with_ofjaxs_own_class_names_loads(monkeypatch):
+    monkeypatch.setattr(flow.serialization.pickler, "public_name", lambda obj: None)
+    saved = [nn.Parameter(flow.ones(1)), flow.arange(2), flow.device("cpu"), flow.Size([3])]
+    flow.save(saved, stream := io.BytesIO())
+    assert b"DType" in stream.getvalue()
+    assert repr(flow.load(io.BytesIO(stream.getvalue()), weights_only=True)) == repr(saved)

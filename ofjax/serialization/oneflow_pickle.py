@@ -29,6 +29,8 @@ from ofjax.serialization.unpickler import Unpickler, Untrusted, made_from_state
 NOT_SHARDED = "it was not saved with sharded=True, so load it without that"
 
 _VALUE_TYPES = {"Tensor": Tensor, "Parameter": Parameter, "Size": Size, "device": Device}
+# Some files have these under ofjax's own names: those that were saved with dill imported.
+_UNDER_OWN_NAMES = {"DType": "dtype", "Device": "device"} | {name: name for name in _VALUE_TYPES}
 
 
 class _Reader(Unpickler):
@@ -51,6 +53,8 @@ class _Reader(Unpickler):
             self._elements.clear()
 
     def find_class(self, module: str, name: str) -> Any:
+        if module.partition(".")[0] == "ofjax" and name in _UNDER_OWN_NAMES:
+            module, name = "oneflow", _UNDER_OWN_NAMES[name]
         if module.partition(".")[0] != "oneflow":
             found = super().find_class(module, name)
         elif name == "dtype":

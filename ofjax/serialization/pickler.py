@@ -8,7 +8,7 @@ import pickle
 import struct
 from collections.abc import Callable
 from types import FunctionType
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -60,6 +60,15 @@ def raw_bytes(array: np.ndarray) -> memoryview:
 
 class Pickler(pickle._Pickler):
     """`store` gives the state that says where a tensor's elements are."""
+
+    # Importing dill adds to the standard table, and its way with a class passes `save_global` by.
+    dispatch: ClassVar = {
+        kind: save for kind, save in pickle._Pickler.dispatch.items() if save.__module__ == "pickle"
+    } | {
+        dict: pickle._Pickler.save_dict,  # type: ignore[attr-defined]
+        type: pickle._Pickler.save_type,  # type: ignore[attr-defined]
+        FunctionType: pickle._Pickler.save_global,  # type: ignore[attr-defined]
+    }
 
     def __init__(self, file: IO[bytes], store: Callable[[Tensor], dict[str, Any]]) -> None:
         self._file, self._digests = file, Digests()
