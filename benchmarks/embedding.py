@@ -100,7 +100,10 @@ def dlrm(flow, embedding):
         def forward(self, dense, ids, labels):
             x = self.bottom(dense).relu()
             rows = flow.cat([x[:, None], self.table(ids)], 1)
-            dots = flow.bmm(rows, rows.transpose(1, 2)).flatten(1).index_select(1, self.pairs)
+            if flow.__name__ == "torch":
+                dots = flow.bmm(rows, rows.transpose(1, 2)).flatten(1).index_select(1, self.pairs)
+            else:  # As OneFlow's own DLRM does.
+                dots = flow._C.fused_dot_feature_interaction([rows])
             logits = self.top(flow.cat([x, dots], 1))
             return nn.functional.binary_cross_entropy_with_logits(logits, labels)
 
@@ -115,6 +118,7 @@ def serve(side, folder):
         flow.nn.init.constant_(embedding.weight, 0.01)
     else:
         embedding = table(flow, folder, WIDTH, 1024)
+        embedding(flow.arange(FIELDS * ROWS_PER_FIELD))  # PyTorch has made its rows by now too.
     model, random = dlrm(flow, embedding), np.random.default_rng(1)
     optimizer = flow.optim.SGD(model.parameters(), lr=0.1)
     graph = as_graph(flow, model, optimizer) if side == "Graph" else None

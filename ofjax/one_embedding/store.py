@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ofjax.engine.host import parallel
+from ofjax.engine.padding.data import aligned_empty
 from ofjax.one_embedding.cache import Cache
 from ofjax.one_embedding.spill import Spill
 
@@ -12,6 +14,24 @@ Chunk = tuple[np.ndarray, np.ndarray]
 """Keys as int64, and their lines."""
 
 _CHUNK_BYTES = 2**20
+
+
+def _in_parts(copy: Callable[[slice], None], rows: np.ndarray) -> None:
+    with parallel.in_place_of_blas():
+        parallel.each(copy, parallel.parts(len(rows), rows.size))
+
+
+def _gathered(lines: np.ndarray, slots: np.ndarray, width: int) -> np.ndarray:
+    found = aligned_empty((len(slots), width), lines.dtype)
+
+    def copy(part: slice) -> None:
+        if width == lines.shape[1]:  # In any other mode, `take` goes through a buffer.
+            lines.take(slots[part], 0, found[part], "clip")
+        else:
+            found[part] = lines[slots[part], :width]
+
+    _in_parts(copy, found)
+    return found
 
 
 class Store:
@@ -37,8 +57,7 @@ class Store:
     ) -> np.ndarray:
         """The start of each key's line. `create` makes those of new keys, from their positions."""
         slots = self._cache.find(keys)
-        lines = self._cache.lines
-        found = lines.take(slots, 0) if width == self.width else lines[slots, :width]
+        found = _gathered(self._cache.lines, slots, width)
         if (missing := np.flatnonzero(slots < 0)).size:
             absent, firsts, inverse = np.unique(keys[missing], True, True)
             lines = np.empty((len(absent), self.width), self.dtype)
@@ -58,7 +77,8 @@ class Store:
         self.changes += 1
         cache, slots = self._cache, self._cache.find(keys)
         if (is_here := slots >= 0).all():
-            cache.lines[slots], cache.is_dirty[slots] = lines, True
+            cache.is_dirty[slots] = True
+            _in_parts(lambda part: cache.lines.__setitem__(slots[part], lines[part]), lines)
             return
         cache.lines[slots[is_here]], cache.is_dirty[slots[is_here]] = lines[is_here], True
         self._add(keys[~is_here], lines[~is_here], np.ones(np.count_nonzero(~is_here), bool))

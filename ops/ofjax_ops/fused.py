@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -50,7 +51,16 @@ def pair_products(features: Array, *, with_self: bool, summed: bool) -> Array:
         twice = jnp.square(features.sum(1)) - jnp.square(features).sum(1)
         return 0.5 * twice.sum(1, keepdims=True)
     rows, columns = np.tril_indices(features.shape[1], 0 if with_self else -1)
-    return (features @ features.swapaxes(1, 2))[:, rows, columns]
+    return _gram(features)[:, rows, columns]
+
+
+@jax.custom_vjp
+def _gram(x: Array) -> Array:
+    """Both factors are `x`, so the gradient needs only one product."""
+    return x @ x.mT
+
+
+_gram.defvjp(lambda x: (_gram(x), x), lambda x, grad: ((grad + grad.mT) @ x,))
 
 
 @op(Family.MATMUL, Cast.FLOAT, uncast=(5, 6, 7))

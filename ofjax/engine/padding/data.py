@@ -27,14 +27,18 @@ class Padded:
         return jax.device_put(np.array(self), self.array.sharding)
 
 
+def aligned_empty(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+    """A new array that XLA reads in place. It would copy one that is not aligned."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
+
+
 def padded_on_host(data: Any, shape: Sequence[int]) -> np.ndarray:
     """A copy with padding: NaN, or an index out of range, so that a missing mask would show."""
     real = np.asarray(data)
     fill: Any = np.nan if jnp.issubdtype(real.dtype, jnp.inexact) else True
-    # XLA reads an array in place if it is aligned, and otherwise copies it once more.
-    size = math.prod(shape) * real.itemsize
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    array = memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(real.dtype).reshape(shape)
+    array = aligned_empty(shape, real.dtype)
     for axis, length in enumerate(real.shape):
         array[(slice(None),) * axis + (slice(length, None),)] = (
             np.iinfo(real.dtype).max if real.dtype.kind in "iu" else fill
