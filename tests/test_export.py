@@ -231,3 +231,39 @@ def test_a_graph_shares_anothers_weights():
     other.share_from(first)
     other.load_runtime_state_dict(second.runtime_state_dict())
     assert_close(other(x[:2]), base(x[:2]))
+
+
+@pytest.mark.parametrize(
+    "build, most",
+    [
+        (lambda x: x.flatten()[:3000] * 2, 64),
+        (lambda x: x * (2 if x.shape == (5, 29) else 3), 64),
+        (lambda x: x / min(x.shape), 4),
+    ],
+)
+def test_the_corners_and_the_example_are_tried(tmp_path, build, most):
+    with pytest.raises(RuntimeError, match=r"something else|simple formula"):
+        exported(called(build, flow.ones(5, 29)), tmp_path, {0: Dim("h", most), 1: Dim("w", most)})
+
+
+def test_it_is_what_the_graph_did_and_not_what_the_model_does_now(tmp_path):
+    model, x = nn.Sequential(nn.Linear(2, 2), nn.LeakyReLU(0.25)), flow.randn(8, 2)
+    with flow.autocast("cpu"):
+        wanted = (graph := called(model, x))(x)
+    assert exported(graph, tmp_path, {0: BATCH})(x).dtype == flow.bfloat16
+    model[1].negative_slope = 9.0
+    assert exported(graph, tmp_path)(x).tolist() == wanted.tolist()
+
+
+def test_a_runtime_state_keeps_loaded_programs_and_knows_a_view():
+    model, x, bare = nn.Linear(6, 3), batch(0)[0], nn.Graph()
+    model.weight = nn.Parameter(flow.randn(6, 3).t())
+    first, second = Infer(model), Infer(model)
+    wanted = first(x)
+    with pytest.raises(RuntimeError, match=r"has 'model\.weight\.base"):
+        Infer(nn.Linear(6, 3)).load_runtime_state_dict(first.runtime_state_dict())
+    second.load_runtime_state_dict(first.runtime_state_dict())
+    shorter = second(x[:2])
+    bare.load_runtime_state_dict(second.runtime_state_dict(with_eager=True))
+    assert_close(bare(x), wanted)
+    assert_close(bare(x[:2]), shorter)

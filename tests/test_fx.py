@@ -79,3 +79,29 @@ def test_what_a_trace_would_get_wrong_is_refused():
         fx.symbolic_trace(branching, {"flag": False})(1, True)
     with pytest.raises(fx.TraceError, match="random numbers"):
         fx.symbolic_trace(lambda x: x + flow.rand(3))
+    with pytest.raises(fx.TraceError, match="no_grad"):
+        fx.symbolic_trace(_frozen)
+    with pytest.raises(fx.TraceError, match="through out="):
+        fx.symbolic_trace(lambda x: flow.add(x, x, out=flow.zeros(2)))
+    with pytest.raises(fx.TraceError, match="Make that module a leaf"):
+        fx.symbolic_trace(nn.Linear(2, 2))
+
+
+def _frozen(x):
+    with flow.no_grad():
+        return -x
+
+
+def test_parameters_and_hooks_stay_live_and_constants_do_not():
+    class Penalized(nn.Linear):
+        def forward(self, x):
+            x = x * (factor := flow.ones(1))
+            factor += 1
+            return x * factor + sum(parameter.sum() for parameter in self.parameters())
+
+    model = Penalized(1, 1)
+    model.register_forward_hook(lambda module, args, result: -result)
+    traced = fx.symbolic_trace(model)
+    for parameter in model.parameters():
+        nn.init.constant_(parameter, 5)
+    assert traced(flow.ones(1)).tolist() == [-12]

@@ -52,3 +52,10 @@ def test_a_model_is_made_real_later():
     model = copy.deepcopy(classifier().to("meta")).to_empty(device="cpu")
     model.load_state_dict(classifier().state_dict())
     assert model(flow.ones(1, 6)).tolist() == classifier()(flow.ones(1, 6)).tolist()
+
+
+def test_a_real_state_is_not_loaded_into_nothing():
+    layer = nn.Linear(2, 2, device="meta")
+    assert nn.init.orthogonal_(layer.weight).is_meta
+    with pytest.raises(RuntimeError, match="weight is on the meta device: call to_empty"):
+        layer.load_state_dict(nn.Linear(2, 2).state_dict())

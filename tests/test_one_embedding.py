@@ -373,3 +373,35 @@ def test_a_snapshot_of_oneflows_loads(tmp_path):
     table = embedding(tmp_path, size_factor=1)
     table.load_snapshot("old")
     assert table(flow.tensor([-5, 7])).tolist() == [[4, 5, 6, 7], [10, 11, 12, 13]]
+
+
+def test_a_snapshot_of_another_embedding_is_not_replaced(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table, store = embedding("table"), one.make_device_mem_store_options("table", 5, 3)
+    other = one.MultiTableEmbedding("other", 4, flow.float32, flow.int64, None, store)
+    monkeypatch.chdir("table")
+    table.save_snapshot("best")
+    with pytest.raises(FileExistsError, match="of 'words', and not of 'other'"):
+        other.save_snapshot("best")
+    assert (tmp_path / "table/0-1/snapshots/best").is_dir()
+
+
+def test_another_kind_of_optimizer_starts_from_no_state(tmp_path):
+    first = embedding(tmp_path, default_initializer=one.make_constant_initializer(0))
+    (-first(ALL).sum()).backward()
+    flow.optim.Adam(first.parameters(), lr=1).step()
+    (table := embedding(tmp_path)).load_state_dict(first.state_dict())
+    table(ALL).sum().backward()
+    flow.optim.Adagrad(table.parameters(), lr=0.25).step()
+    assert_close(table(ALL), np.full((12, 4), 0.75))
+
+
+def test_the_rows_outlast_what_is_done_to_the_stand_in(tmp_path):
+    table = embedding(tmp_path, default_initializer=one.make_constant_initializer(0))
+    (table.shadow.grad,) = flow.autograd.grad(table(ALL).sum(), table.shadow)
+    table.shadow.grad = table.shadow.grad + 0
+    table.shadow.grad.data = flow.zeros(1)
+    flow.optim.SGD(table.double().parameters(), lr=1).step()
+    assert table(ALL).unique().tolist() == [-1]
+    with pytest.raises(RuntimeError, match=r"LBFGS cannot take .* the embedding 'words'"):
+        flow.optim.LBFGS(table.parameters()).step(lambda: table(ALL).sum().backward() or 1.0)

@@ -125,8 +125,9 @@ def test_a_scaler_unscales_the_rows_and_skips_an_overflow():
 def test_a_step_needs_no_memory_for_the_whole_table():
     model = Tagger(nn.Embedding(100_000, 4, sparse=True))
     graph = Train(model, OPTIMIZERS["clipped"](model.parameters()))
-    for ids, labels in batches(2):
-        graph(flow.tensor(ids), flow.tensor(labels))
+    with flow.engine.use_executor("fused"):  # Other tests' tables would make this one padded.
+        for ids, labels in batches(2):
+            graph(flow.tensor(ids), flow.tensor(labels))
     usage = graph.memory_usage()
     assert usage.total - usage.arguments < 100_000
 
@@ -138,3 +139,16 @@ def test_an_optimizer_that_needs_the_whole_tensor_refuses():
         Sparse(model, optimizer)
     with pytest.raises(RuntimeError, match=r"LAMB cannot take the sparse .* \(12, 4\)"):
         train_step(model, optimizer, *map(flow.tensor, next(batches(1))))
+
+
+def test_an_empty_batch_in_a_graph_and_a_gradient_that_is_held():
+    class Sum(Train):
+        def build(self, ids):
+            self.model(ids).sum().backward()
+
+    table = nn.Embedding.from_pretrained(flow.ones(2, 1), freeze=False, sparse=True)
+    Sum(table, optim.SGD(table.parameters(), lr=1, weight_decay=1))(flow.arange(0))
+    table(flow.tensor([0])).sum().backward()
+    held = table.weight.grad
+    table(flow.tensor([1])).sum().backward()
+    assert held.tolist() == table.weight.tolist() == [[1], [1]]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ofjax.core.autodiff.backward import accumulate_gradients, compute_gradients
-from ofjax.core.autodiff.row_gradients import RowGradient
+from ofjax.core.autodiff.row_gradients import RowGradient, rows_in
 from ofjax.core.autodiff.tape import Edge, Node
 from ofjax.core.context import context
 from ofjax.core.dispatch.checks import guarded, is_suspect
@@ -73,6 +73,8 @@ def get_grad(input: Tensor) -> Tensor | None:
 
 def set_grad(input: Tensor, grad: Tensor | None) -> None:
     """Replace a tensor's gradient."""
+    if grad is not None and (old := rows_in(input._grad)) and old.table and not rows_in(grad):
+        return  # As in `p.grad = p.grad / n`. The stand-in's own gradient means nothing.
     if grad is not None:
         if not isinstance(grad, TensorBase):
             raise TypeError(f"grad must be a tensor or None, but got {type(grad).__name__}")
@@ -127,6 +129,8 @@ def set_data(input: Tensor, source: Tensor) -> None:
     if not isinstance(source, TensorBase):
         raise TypeError(f"data must be a tensor, but got {type(source).__name__}")
     if source._storage is input._storage and source._view is input._view:
+        return
+    if (sparse := rows_in(input)) and sparse.table:  # As in `set_grad`.
         return
     is_alike = source._spec is input._spec
     if context.capture is not None and input._storage not in context.capture.born:

@@ -144,6 +144,8 @@ def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
     The dimensions after the first count as one.
     """
     columns, _ = _calculate_fan_in_and_fan_out(tensor)
+    if tensor.is_meta:
+        return tensor
     rows = len(tensor)
     noise = randn(max(rows, columns), min(rows, columns), device=tensor._place.whole)
     q, r = np.linalg.qr(read(noise.double(), for_every_rank=True))

@@ -72,6 +72,7 @@ class Graph:
     def __init__(self) -> None:
         self._nodes: list[Node] = []
         self._names: set[str] = set()
+        self._grad_mode: bool | None = None  # While it is traced, the caller's.
         self._next: Node | None = None  # New nodes go before this one, or else at the end.
 
     @property

@@ -23,6 +23,8 @@ class GraphModule(Module):
     def __init__(self, root: Module, graph: Graph) -> None:
         super().__init__()
         self.graph, self.training = graph, root.training
+        self._forward_pre_hooks.update(root._forward_pre_hooks)
+        self._forward_hooks.update(root._forward_hooks)
         for node in graph.nodes:
             if node.op in ("call_module", "get_attr"):
                 self._add(node.target, _at(root, node.target), root)

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NoReturn
 
+from ofjax._tensor import Tensor
+from ofjax.core.context import context
 from ofjax.fx.graph import Graph, Node, map_arg
 
 
@@ -18,6 +20,12 @@ class TraceError(ValueError):
 
 def recorded(graph: Graph, op: str, target: Any, args: tuple, kwargs: dict[str, Any]) -> Proxy:
     """Add a node, and return what stands for its result."""
+    if graph._grad_mode not in (None, context.grad_enabled):
+        raise TraceError(f"{target} runs under no_grad or enable_grad, which a graph cannot hold")
+    if isinstance(kwargs.get("out"), Tensor):
+        raise TraceError(f"{target} writes a traced value to a constant tensor, through out=")
+    # The model may write to a constant later on.
+    args, kwargs = map_arg((args, kwargs), lambda x: x if x.requires_grad else x.clone(), Tensor)
     return Proxy(graph.create_node(op, target, *map_arg((args, kwargs), lambda p: p.node, Proxy)))
 
 

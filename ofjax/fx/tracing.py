@@ -13,6 +13,7 @@ from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+from ofjax.core.context import context
 from ofjax.core.generator import get_rng_state
 from ofjax.functions.logic import equal
 from ofjax.fx.graph import Graph, map_arg
@@ -85,6 +86,9 @@ class _Tensors(dict[str, Any]):
         is_there = super().__getitem__(name) is not None
         return Proxy(self._graph.get_attr(self._prefix + name)) if is_there else None
 
+    def items(self) -> Any:
+        return [(name, self[name]) for name in self]
+
 
 class Tracer:
     """Makes a `Graph` from a module. A subclass may choose other leaves."""
@@ -110,8 +114,17 @@ class Tracer:
         function = (
             self._twin(root, "", graph).forward if isinstance(root, Module) else _stand_in(root)
         )
-        before = get_rng_state()
-        result = function(**arguments)
+        before, graph._grad_mode = get_rng_state(), context.grad_enabled
+        try:
+            result = function(**arguments)
+        except TypeError as error:
+            if "Proxy" not in str(error):
+                raise
+            raise TraceError(
+                "a traced value has reached code that is not traced, such as a parent class's "
+                "forward or an assignment to a buffer. Make that module a leaf, with a Tracer."
+            ) from error
+        graph._grad_mode = None
         if not equal(before, get_rng_state()):
             raise TraceError(
                 "the model draws random numbers of a fixed shape, which would become constants. "
@@ -153,6 +166,9 @@ def symbolic_trace(
     root: Module | Callable[..., Any], concrete_args: Mapping[str, Any] | None = None
 ) -> GraphModule:
     """A module that computes the same, from a `graph` of calls. It shares the model's layers.
+
+    What Python decides is fixed: `self.training` in a functional call, for one. To `isinstance`, a
+    traced value is no tensor.
 
     >>> traced = flow.fx.symbolic_trace(nn.Sequential(nn.Linear(2, 2), nn.ReLU()))
     >>> [node.op for node in traced.graph.nodes]

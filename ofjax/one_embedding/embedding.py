@@ -4,6 +4,7 @@ import datetime
 import json
 import operator
 from collections.abc import Sequence
+from os.path import abspath
 from typing import Any
 
 from ofjax._tensor import Tensor
@@ -85,12 +86,14 @@ class Embedding(Module):
         )
 
         paths, ranks = store_options["kv_store"]["persistent_table"]["path"], world.WORLD_SIZE
+        # A later change of directory must not move the table.
+        paths = list(map(abspath, paths)) if isinstance(paths, list | tuple) else abspath(paths)
         capacity = cache_capacity(store_options, self.storage_dim * dtype.numpy.itemsize, ranks)
         folder = shard_folders(paths, ranks)[world.RANK]
         folder.mkdir(parents=True, exist_ok=True)  # A bad path must not wait for the first save.
         store = Store(folder, capacity, self.storage_dim, dtype.numpy)
         self._table = Table(name, self.embedding_dim, store, initializers, self.padding_idx)
-        self._snapshots = Snapshots(paths, store)
+        self._snapshots = Snapshots(name, paths, store)
 
     def forward(self, ids: Tensor, table_ids: Tensor | None = None) -> Tensor:
         """The rows of the keys `ids`, along a new last dimension, on their device.

@@ -28,8 +28,8 @@ def from_first_rank(choose: Callable[[], Any], purpose: str) -> Any:
 class Snapshots:
     """Those of one table, of which `store` is this rank's shard."""
 
-    def __init__(self, paths: Paths, store: Store) -> None:
-        self._paths, self._store = paths, store
+    def __init__(self, embedding: str, paths: Paths, store: Store) -> None:
+        self._embedding, self._paths, self._store = embedding, paths, store
         self._shards = snapshots.shard_folders(paths, world.WORLD_SIZE)
         self._last_saved: tuple[int, Path] | None = None
 
@@ -38,12 +38,14 @@ class Snapshots:
         store, purpose = self._store, f"saving the snapshot {name!r}"
         folder = snapshots.folder_of(self._shards[world.RANK], name)
         file = from_first_rank(lambda: f"lines-{secrets.token_hex(8)}.npz", purpose)
-        manifest = snapshots.Manifest(file, world.WORLD_SIZE, store.width, store.dtype.name)
+        contents = store.width, store.dtype.name, self._embedding, store.state
+        manifest = snapshots.Manifest(file, world.WORLD_SIZE, *contents)
         done_by_all(lambda: self._write(folder / file), purpose)
         done_by_all(lambda: snapshots.commit(folder, manifest), purpose)
         snapshots.prune(folder, manifest)
 
     def _write(self, path: Path) -> None:
+        snapshots.require_own(path.parent, self._embedding)
         path.parent.mkdir(parents=True, exist_ok=True)
         with LOCK:
             # Every `state_dict()` saves, so an unchanged table must cost no time and no space.
@@ -72,6 +74,7 @@ class Snapshots:
         def load() -> None:
             with LOCK, HeldSignals():
                 self._store.clear()
+                self._store.state = manifest.state
                 for keys, lines in chunks():
                     is_own = owners(keys, world.WORLD_SIZE) == world.RANK
                     self._store.write(keys[is_own], lines[is_own])

@@ -4,6 +4,7 @@ Each shard's folder gets a file of lines under a name that is new for every save
 those are whole does a manifest name them, and only then are the earlier ones deleted.
 """
 
+import contextlib
 import json
 import os
 import zipfile
@@ -29,6 +30,8 @@ class Manifest(NamedTuple):
     shards: int
     width: int
     dtype: str
+    embedding: str | None = None
+    state: list[str] | None = None
 
 
 def shard_folders(paths: Paths, count: int) -> list[Path]:
@@ -59,6 +62,17 @@ def write_lines(path: Path, chunks: Iterable[Chunk]) -> None:
             for kind, array in (("keys", keys), ("lines", lines.view(np.uint8))):
                 with archive.open(f"{kind}{number}.npy", "w") as member:
                     np.lib.format.write_array(member, array)
+
+
+def require_own(folder: Path, embedding: str) -> None:
+    """Refuse to replace the snapshot of another embedding, which has been given the same path."""
+    with contextlib.suppress(FileNotFoundError, ValueError, AttributeError):  # None is whole.
+        owner = json.loads((folder / _MANIFEST).read_bytes()).get("embedding")
+        if owner not in (None, embedding):
+            raise FileExistsError(
+                f"{folder} is a snapshot of {owner!r}, and not of {embedding!r}. Give each "
+                "embedding a persistent_path of its own."
+            )
 
 
 def commit(folder: Path, manifest: Manifest) -> None:

@@ -37,6 +37,13 @@ class Spill:
         with self._database:
             self._database.executemany("INSERT OR REPLACE INTO lines VALUES (?, ?)", rows)
 
+    def zero_from(self, start: int) -> None:
+        """Set the end of every line to zero."""
+        sizes = [count * self._dtype.itemsize for count in (start, self._width - start)]
+        query = "UPDATE lines SET line = CAST(substr(line, 1, ?) || zeroblob(?) AS BLOB)"
+        with self._database:
+            self._database.execute(query, sizes)
+
     def get(self, keys: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Those of the keys that are here, with their lines, in chunks."""
         for start in range(0, len(keys), _KEYS_PER_QUERY):

@@ -39,6 +39,7 @@ class Store:
 
     Attributes:
         changes: Rises whenever a line is added or written.
+        state: The names of what follows the row in each line, if they are known.
     """
 
     def __init__(self, folder: Path, capacity: int, width: int, dtype: np.dtype) -> None:
@@ -50,7 +51,18 @@ class Store:
     def clear(self) -> None:
         self._cache = Cache(self._capacity, self.width, self.dtype)
         self._spill: Spill | None = None
+        self.state: list[str] | None = None
         self.changes += 1
+
+    def keep_state(self, names: list[str], start: int) -> None:
+        """Have the lines hold this state from `start` on. That of another optimizer is zeroed."""
+        if self.state not in (None, names):
+            for slots in self._cache.occupied():
+                self._cache.lines[slots, start:] = 0
+            if self._spill:
+                self._spill.zero_from(start)
+            self.changes += 1
+        self.state = names
 
     def read(
         self, keys: np.ndarray, width: int, create: Callable[[np.ndarray], np.ndarray]

@@ -11,7 +11,7 @@ from ofjax.core.dispatch.queueing import before_read, cut, host_value
 from ofjax.core.spmd.resharding import piece_of, resharded
 from ofjax.core.staging.batch_feed import from_rows
 from ofjax.engine.cluster import world
-from ofjax.engine.host.indexing import sums_by_place
+from ofjax.engine.host.indexing import sums_by_key
 from ofjax.engine.place import GlobalLayout
 from ofjax.engine.queue import LOCK
 from ofjax.engine.signals import HeldSignals
@@ -30,12 +30,6 @@ LAST_STEP = "last_step"
 def _own_piece(value: Value) -> np.ndarray:
     before_read()
     return (piece_of(value) if isinstance(value.spec.place, GlobalLayout) else value).to_numpy()
-
-
-def _summed(keys: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    distinct, places = np.unique(keys, return_inverse=True)
-    wide = rows.astype(np.float32) if rows.itemsize < 4 else rows
-    return distinct, sums_by_place(places, wide, len(distinct))
 
 
 def _by_owner(keys: np.ndarray) -> list[np.ndarray]:
@@ -109,6 +103,9 @@ class Table:
             columns.append(slice(start, start + length))
         return columns
 
+    def __str__(self) -> str:
+        return f"the embedding {self._name!r}"
+
     def require_room(self, rule: Rule) -> None:
         if "step" in rule.state:
             raise RuntimeError(f"{self._name}: an optimizer from PyTorch cannot update this table")
@@ -122,10 +119,12 @@ class Table:
 
     def update(self, gradient: RowGradient, rule: Rule, initial: Sequence[float]) -> None:
         keys, grads = self._own_gradient(gradient)
-        if not keys.size:
-            return
         columns = self._columns(rule)
         with LOCK, HeldSignals():
+            if rule.state:
+                self._store.keep_state(list(rule.state), start=self._dim)
+            if not keys.size:
+                return
             lines = self._read(keys, np.zeros_like(keys), self._store.width)
             rows, *state = [lines[:, column] for column in columns]
             # A row appears before any optimizer is known, with zeros. Only sums of squares start
@@ -158,7 +157,7 @@ class Table:
             split = GlobalLayout.over(place.kind, place.ranks).with_sbp([0])
             values = [resharded(value, split) for value in values]
         keys, grads = map(_own_piece, values)
-        keys, grads = _summed(keys, grads.reshape(len(keys), self._dim))
+        keys, grads = sums_by_key(keys, grads.reshape(len(keys), self._dim))
         if gradient.is_on_every_rank:
             own = _by_owner(keys)[world.RANK]
             keys, grads = keys[own], grads[own]
@@ -167,7 +166,7 @@ class Table:
             sent = [
                 all_to_all_uneven([x[group] for group in groups], purpose) for x in (keys, grads)
             ]
-            keys, grads = _summed(*map(np.concatenate, sent))
+            keys, grads = sums_by_key(*map(np.concatenate, sent))
         if self._padding is not None:
             keys, grads = keys[keys != self._padding], grads[keys != self._padding]
         return keys, grads

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from ofjax._tensor import Tensor
 from ofjax.core.autodiff.grad_mode import enable_grad, no_grad
+from ofjax.core.autodiff.row_gradients import rows_in
 from ofjax.functions.creation import zeros_like
 from ofjax.functions.shape import cat
 from ofjax.optim.line_search import Point, strong_wolfe
@@ -113,6 +114,8 @@ class LBFGS(Optimizer):
         params = self._all_parameters()
         with enable_grad():
             loss = closure()
+        for param in params:
+            self._require_rows_taken(rows_in(param.grad))
         self.state[params[0]]["func_evals"] += 1
         return loss, _joined(zeros_like(p) if p.grad is None else p.grad for p in params)
 

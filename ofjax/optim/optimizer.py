@@ -262,13 +262,17 @@ class Optimizer:
                 writes += zip([t for param, _, *state in rows for t in (param, *state)], results)
         return writes
 
+    def _require_rows_taken(self, gradient: RowGradient | None) -> None:
+        if gradient is not None and not self._takes_rows:
+            owner = gradient.table or f"a parameter of shape {gradient.value.spec.shape}"
+            raise RuntimeError(
+                f"{type(self).__name__} cannot take the sparse gradient of {owner}. Use SGD, Adam, "
+                "AdamW, Adagrad, RMSprop or Adadelta for it."
+            )
+
     def _row_writes(self, param: Tensor, gradient: RowGradient, group: ParamGroup) -> Writes:
         """Those for a sparse gradient. An external table has none, as it is updated afterwards."""
-        if not self._takes_rows:
-            raise RuntimeError(
-                f"{type(self).__name__} cannot take the sparse gradient of a parameter of shape "
-                f"{param._shape}. Use SGD, Adam, AdamW, Adagrad, RMSprop or Adadelta for it."
-            )
+        self._require_rows_taken(gradient)
         if gradient.table is not None:
             gradient.table.require_room(self._table_rule(group))
             return []

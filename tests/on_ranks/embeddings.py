@@ -7,6 +7,7 @@ import pytest
 from on_ranks.common import ALL, RANK, S0, S1, B, whole
 
 import oneflow as flow
+from ofjax.core.autodiff.row_gradients import rows_in
 from row_reference import OPTIMIZERS, Reference, Tagger, batches
 from support import Train, assert_close, train_step
 
@@ -90,3 +91,24 @@ def test_local_gradients_are_summed_and_each_key_is_stored_once(folder):
     assert all(keys) and sorted(keys[0] + keys[1]) == list(range(12))
     with pytest.raises(FileNotFoundError, match="no snapshot"):
         table.load_snapshot("absent")
+
+
+def test_replicas_may_accumulate_and_skip_a_lookup():
+    class Sometimes(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table = nn.Embedding.from_pretrained(flow.ones(3, 1), freeze=False, sparse=True)
+            self.bias = nn.Parameter(flow.zeros(1))
+
+        def forward(self, looks_up):
+            return self.bias + (self.table(flow.tensor([1])).sum() if looks_up else 0)
+
+    model = nn.parallel.DistributedDataParallel(Sometimes())
+    optimizer = flow.optim.SGD(model.table.parameters(), lr=1, weight_decay=1)
+    model(False).backward()
+    optimizer.step()
+    for _ in range(6):
+        model(RANK == 1).backward()
+    assert rows_in(model.table.weight.grad).joined()[1].shape == (1, 1)
+    optimizer.step()
+    assert model.table.weight.tolist() == [[1], [-3], [1]]

@@ -78,7 +78,7 @@ def compute_gradients(
 
     def gradients() -> list[Tensor | None]:
         found = _walk([n for n in nodes if n in useful], seeds, targets, retain_graph, ends)
-        return [clone(found[target]) if target in found else None for target in targets]
+        return [_copy_of(found[target]) if target in found else None for target in targets]
 
     return GradMode(create_graph).run(gradients)
 
@@ -150,9 +150,13 @@ def _walk(
     return found
 
 
+def _copy_of(grad: Tensor) -> Tensor:
+    return sparse.mapped() if (sparse := rows_in(grad)) else clone(grad)
+
+
 def _run_hooks(node: Node, position: int, grad: Tensor) -> Tensor:
     # A hook may write to it, and other nodes may have been sent the same one.
-    grad = sparse.mapped() if (sparse := rows_in(grad)) else clone(grad)
+    grad, sparse = _copy_of(grad), rows_in(grad)
     for hook in list(node.hooks[position].values()):
         result = hook(grad)
         if result is None:
@@ -172,7 +176,10 @@ def _add_to_grad(tensor: Tensor, grad: Tensor) -> None:
         context.capture.set_grad_aside(tensor)
     total = tensor._grad
     if (sparse := sparse_sum(total, grad)) is not None:
-        tensor._grad = sparse
+        if total is None or total._view is not None:
+            tensor._grad = sparse
+        else:  # Whoever holds the tensor sees the sum, as with a dense one.
+            total._storage = sparse._storage
         return
     if context.grad_enabled:
         total = clone(grad) if total is None else dispatch(pointwise.add, total, grad)

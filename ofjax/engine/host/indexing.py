@@ -176,10 +176,17 @@ def _add_rows(table: Array, places: Array, rows: Array) -> None:
     if count > 2 * len(rows):  # A sort is then cheaper than a pass over the table.
         touched, places = np.unique(places, return_inverse=True)
         count = len(touched)
-    table[touched] += sums_by_place(places, rows, count)
+    table[touched] += _sums_by_place(places, rows, count)
 
 
-def sums_by_place(places: Array, rows: Array, count: int) -> Array:
+def sums_by_key(keys: Array, rows: Array) -> tuple[Array, Array]:
+    """The distinct keys, and the sum of the rows for each. Halves are summed in float32."""
+    distinct, places = np.unique(keys, return_inverse=True)
+    wide = rows.astype(np.float32) if rows.itemsize < 4 else rows
+    return distinct, _sums_by_place(places, wide, len(distinct))
+
+
+def _sums_by_place(places: Array, rows: Array, count: int) -> Array:
     """The sum of the rows at each place. A sparse product is several times as fast as `at`."""
     import scipy.sparse  # It is slow to import, so this waits for a use.
 

@@ -15,8 +15,10 @@ from ofjax.core.context import context
 from ofjax.core.device import DeviceLike
 from ofjax.core.dispatch.queueing import separate_step
 from ofjax.core.size import integers
+from ofjax.core.tensor.base import alias
 from ofjax.core.trees import Frame
 from ofjax.engine.cluster import world
+from ofjax.engine.kernel import digest
 from ofjax.engine.lru import LruCache
 from ofjax.engine.signals import HeldSignals
 from ofjax.engine.spmd import collectives
@@ -293,7 +295,13 @@ class Graph:
     def _named_tensors(self) -> dict[str, Tensor]:
         modules = self._modules().items()
         named = [(m.named_parameters(name), m.named_buffers(name)) for name, m in modules]
-        return dict(itertools.chain(*itertools.chain(*named)))
+        tensors = {}
+        for name, tensor in itertools.chain(*itertools.chain(*named)):
+            # A program reads a view's whole storage, so its name must say how it is viewed.
+            if (view := tensor._view) is not None and view.steps:
+                name = f"{name}.base_{digest(view.steps, view.starts) % 2**32:08x}"
+            tensors[name] = alias(tensor._storage) if view is not None else tensor
+        return tensors
 
     def _export(self, dynamic_shapes: DynamicShapes | None = None, age: int = 0) -> ExportedGraph:
         """The program for the last call's signature, or for the one so many before it."""
@@ -305,10 +313,11 @@ class Graph:
         if not self._steps:
             raise RuntimeError(f"{self.name} must be called first, so that its inputs are known")
         tensors = self._named_tensors().items()
-        names = {x._storage: name for name, x in reversed(tensors) if x._view is None}
+        names = {x._storage: name for name, x in reversed(tensors)}
         record = functools.partial(self._recorded, self._current_training())
         step = self._steps.values()[-1 - age]
-        return export(record, step, names, dynamic_shapes, prefix=f"constant_{age}_")
+        number = age + (len(self._exported.programs) if self._exported else 0)
+        return export(record, step, names, dynamic_shapes, prefix=f"constant_{number}_")
 
     def runtime_state_dict(
         self, destination: dict[str, Any] | None = None, with_eager: bool = False
@@ -317,10 +326,9 @@ class Graph:
 
         The modules' parameters and buffers are left out, unless `with_eager` is set.
         """
-        if self._exported is not None and not self._steps:
-            parts = [self._exported]
-        else:
-            parts = [self._export(age=age) for age in range(len(self._steps) or 1)]
+        parts = [self._exported] if self._exported and self._exported.programs else []
+        if self._steps or not parts:
+            parts += [self._export(age=age) for age in range(len(self._steps) or 1)]
         state = {} if destination is None else destination
         state.update(runtime_state.state_of(parts, {} if with_eager else self._named_tensors()))
         return state

@@ -64,6 +64,7 @@ class Step:
 
     Attributes:
         arguments, results: The frames of a call and of what it returns.
+        specs, autocast: Those of the inputs, and the caller's autocast.
         inputs, outputs, operators: What describes it, as text.
     """
 
@@ -83,6 +84,7 @@ class Step:
                     f"equal pieces along dimension 0, but one has shape {tuple(tensor.shape)}"
                 )
         self.arguments, self._config, self._pieces = arguments, config, pieces
+        self.autocast = context.autocast
         self.training, self._parameters = training, training.parameters
         self.specs, self.inputs = [tensor._spec for tensor in inputs], summaries(inputs)
         training.prepare()
@@ -163,7 +165,7 @@ class Step:
         self._trained = [
             p for p in self._parameters if p.grad is not None and stored_elements([p.grad])
         ]
-        if self._config.training and not self._trained:
+        if self._config.training and all(p.grad is None for p in self._parameters):
             raise RuntimeError(
                 "this Graph has an optimizer, but build gave none of its parameters a gradient. "
                 "Call loss.backward() in build."

@@ -14,11 +14,13 @@ import numpy as np
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
 from ofjax.core.autodiff.grad_mode import is_grad_enabled, no_grad
+from ofjax.core.autodiff.row_gradients import RowGradient, rows_in
 from ofjax.core.device import DeviceLike
 from ofjax.core.dispatch.dispatcher import read
 from ofjax.core.hooks import RemovableHandle
 from ofjax.core.placement import Placement, SbpLike
 from ofjax.core.staging.capture import refuse_carry
+from ofjax.core.tensor.base import alias
 from ofjax.functions.conversion import parse_destination
 from ofjax.functions.creation import zeros_like
 from ofjax.functions.global_tensors import to_consistent
@@ -288,7 +290,9 @@ class Module:
             child._apply(fn)
         for tensor in (*self.parameters(recurse=False), *self.buffers(recurse=False)):
             grad, tensor.data = tensor.grad, fn(tensor)
-            if grad is not None:
+            if (sparse := rows_in(grad)) and sparse.table:
+                tensor._grad = alias(RowGradient(tensor._spec, sparse.parts or [], sparse.table))
+            elif grad is not None:
                 tensor.grad = fn(grad)
         return self
 
@@ -465,6 +469,8 @@ class Module:
                     f"size mismatch for {key}: the state dict has shape {tuple(source.shape)}, "
                     f"and the model {tensor._shape}."
                 )
+            elif tensor.is_meta and not getattr(source, "is_meta", False):
+                error_msgs.append(f"{key} is on the meta device: call to_empty(device=...) first.")
             else:
                 tensor.copy_(as_source_for(tensor, source))
         for key in state_dict:

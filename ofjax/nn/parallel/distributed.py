@@ -8,13 +8,9 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
-
 from ofjax._tensor import Tensor
-from ofjax.core.autodiff.row_gradients import RowGradient, rows_in
 from ofjax.core.context import context
 from ofjax.core.dispatch.dispatcher import run, value_of
-from ofjax.core.spmd.resharding import value_at
 from ofjax.core.tensor.base import wrap
 from ofjax.core.tensor.mutation import write_all
 from ofjax.engine.cluster import world
@@ -24,6 +20,7 @@ from ofjax.engine.place import GlobalLayout
 from ofjax.engine.spmd import collectives
 from ofjax.engine.value import Value, Zeros
 from ofjax.nn.modules.module import Module
+from ofjax.nn.parallel.sparse import average_sparse_gradients
 from ofjax_ops import buckets
 
 M = TypeVar("M", bound=Module)
@@ -112,12 +109,14 @@ class _Replica:
             raise RuntimeError("DistributedDataParallel cannot average under create_graph=True")
         module = self._module()
         trained = [p for p in module.parameters() if p.requires_grad] if module is not None else []
-        for parameter in trained:
+        sparse = (
+            average_sparse_gradients(module, trained, self._name) if module is not None else set()
+        )
+        dense = [parameter for parameter in trained if parameter not in sparse]
+        for parameter in dense:
             if parameter.grad is None:
                 parameter.grad = wrap(Zeros(parameter._spec))
-            elif sparse := rows_in(parameter.grad):
-                _average_rows(sparse, self._name)
-        groups = list(_buckets(p.grad for p in trained if rows_in(p.grad) is None))
+        groups = list(_buckets(parameter.grad for parameter in dense))
         # Everything is packed first, so that the whole pass is one program.
         vectors = [_packed(group, world.WORLD_SIZE) for group in groups]
         for grad in (grad for group in groups for grad in group if grad._view is None):
@@ -131,18 +130,6 @@ class _Replica:
                 total = Value(vector.spec, collectives.all_reduce(vector.computed(), everyone))
             write_all(_unpacked(total, group))
         context.queue.executor = "fused"  # Every rank must round alike.
-
-
-def _average_rows(gradient: RowGradient, name: str) -> None:
-    """Give a sparse gradient the rows of all the ranks."""
-    if not gradient.parts:
-        return
-    ids, rows = gradient.joined()
-    purpose, joined = f"averaging a sparse gradient of {name}", []
-    for value in (ids, value_of(rows / world.WORLD_SIZE)):
-        parts = collectives.all_to_all_uneven([value.to_numpy()] * world.WORLD_SIZE, purpose)
-        joined.append(value_at(np.concatenate(parts), value.spec.place))
-    gradient.parts, gradient.is_on_every_rank = [(joined[0], wrap(joined[1]))], True
 
 
 def _buckets(tensors: Iterable[Tensor]) -> Iterator[list[Tensor]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ofjax._tensor import Tensor
+from ofjax.core.context import context
 from ofjax.core.spmd.resharding import in_logical_order, value_at
 from ofjax.core.tensor.base import wrap
 from ofjax.core.tensor.storage import Storage
@@ -30,6 +32,7 @@ Recorder = Callable[[Frame, Sequence[Tensor]], Step]
 
 # A GPU of no particular kind, and so without cuDNN's attention or Pallas.
 _TARGETS = {"cpu": HOST, "cuda": Target("gpu")}
+_CHEAP = 2**12  # A product of open sizes at which the model may be run more than once.
 _A_CULPRIT = 1234567891
 
 
@@ -54,21 +57,28 @@ def export(
         ]
 
     def recorded_at(sizes: dict[str, int]) -> Recorded:
+        if shapes_at(sizes) == [x._shape for x in inputs] and not step.staged.is_stale():
+            return Recorded(step, order)  # Attributes may have changed since the user tried it.
         tensors = list(given)
         for position, shape in zip(order, shapes_at(sizes)):
             spec = step.specs[position]
             tensors[position] = wrap(Zeros(Spec(shape, spec.dtype, spec.place)))
+        outer, context.autocast = context.autocast, step.autocast
         try:
             return Recorded(record(step.arguments, tensors), order)
         except Exception as error:
-            if sizes:
-                error.add_note(f"The Graph was being recorded for export, at the sizes {sizes}.")
+            error.add_note(f"The Graph was being recorded for export, at the sizes {sizes}.")
             raise
+        finally:
+            context.autocast = outer
 
     # An op is left out at a size where it would change nothing, so the ends of a range may differ
     # from the rest. The commonest structure is exported, and has to give the others' results.
     by_structure: dict[int, list[tuple[dict[str, int], Recorded]]] = defaultdict(list)
-    for sizes in probes(dims) or [{}]:
+    example = {
+        dim.name: x._shape[axis] for x, each in zip(inputs, axes) for axis, dim in each.items()
+    }
+    for sizes in probes(dims, example):
         recorded = recorded_at(sizes)
         by_structure[recorded.structure].append((sizes, recorded))
     usual, *others = sorted(by_structure.values(), key=len, reverse=True)
@@ -94,8 +104,11 @@ def export(
         for axis, dim in each.items()
     ]
     exported = ExportedGraph([Program(code, outline, model.outputs, messages, ranges)], weights)
-    for sizes, recorded in [pair for group in others for pair in group]:
-        _require_same_results(exported, recorded, sizes, usual[0][0])
+    for group in others:
+        group.sort(key=lambda pair: math.prod(pair[0].values()))
+        cheap = [pair for pair in group[1:] if math.prod(pair[0].values()) <= _CHEAP]
+        for sizes, recorded in [group[0], *cheap[-2:]]:
+            _require_same_results(exported, recorded, sizes, usual[0][0])
     return exported
 
 
@@ -125,10 +138,10 @@ def _open_axes(dynamic_shapes: DynamicShapes | None, inputs: list[Tensor]) -> li
 
 def _require_enough(dims: Sequence[Dim], samples: Sequence[Mapping[str, int]]) -> None:
     for dim in dims:
-        if len({sizes[dim.name] for sizes in samples}) < min(len(dim.sizes) - 2, 4):
+        if len({sizes[dim.name] for sizes in samples}) < np.clip(len(dim.sizes) - 2, 2, 4):
             raise RuntimeError(
-                f"{dim.name} cannot be left open: as it changes, build runs other ops, or makes "
-                "tensors from other Python or NumPy data. Make those with flow.arange and its kin."
+                f"{dim.name} cannot be left open: as it changes, build runs other ops, returns other "
+                "numbers, or makes tensors from other data. Compute those from flow.arange."
             )
 
 

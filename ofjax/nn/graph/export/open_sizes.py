@@ -23,7 +23,7 @@ from ofjax.nn.graph.export.recording import Recorded
 Samples = tuple[int, ...]
 """What a size is in each recording."""
 
-_SCATTERED_PROBES = 8
+_FEW_PROBES, _SCATTERED_PROBES = 16, 8
 _LARGEST_DIVISOR = 64
 
 
@@ -51,10 +51,20 @@ class Dim:
         return range(-(-self.min // self.step) * self.step, self.max + 1, self.step)
 
 
-def probes(dims: Sequence[Dim]) -> list[dict[str, int]]:
-    """The sizes to record at: each one's two ends beside small others, and some in between."""
+def probes(dims: Sequence[Dim], example: dict[str, int]) -> list[dict[str, int]]:
+    """The sizes to record at: all, or else the example's, the ends, and some in between."""
+    names = [dim.name for dim in dims]
+    if math.prod(len(dim.sizes) for dim in dims) <= _FEW_PROBES:
+        return [
+            dict(zip(names, each)) for each in itertools.product(*[d.sizes[::-1] for d in dims])
+        ]
+    corners = itertools.product(*[(dim.sizes[-1], dim.sizes[0]) for dim in dims])
+    found = [dict(zip(names, corner)) for corner in corners]
+    if all(example[dim.name] in dim.sizes for dim in dims):
+        found.append({name: example[name] for name in names})
     small = {dim.name: dim.sizes[min(1 + i, len(dim.sizes) - 1)] for i, dim in enumerate(dims)}
-    found = [small | {d.name: d.sizes[end]} for end in (-1, -2, 0, 1) for d in dims]
+    found += [small | {d.name: d.sizes[end]} for end in (-2, 0, 1) for d in dims]
+    found.append({dim.name: dim.sizes[-2] for dim in dims})
     draw = random.Random(0)
     for _ in range(_SCATTERED_PROBES * len(dims)):
         # Evenly in the logarithm, so that few are large.
