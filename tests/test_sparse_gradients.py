@@ -7,7 +7,7 @@ import pytest
 
 import oneflow as flow
 from row_reference import OPTIMIZERS, Reference, Tagger, batches
-from support import Train, assert_close, train_step
+from support import Spent, Train, assert_close, train_step
 
 nn, F, optim = flow.nn, flow.nn.functional, flow.optim
 
@@ -152,3 +152,15 @@ def test_an_empty_batch_in_a_graph_and_a_gradient_that_is_held():
     held = table.weight.grad
     table(flow.tensor([1])).sum().backward()
     assert held.tolist() == table.weight.tolist() == [[1], [1]]
+
+
+def test_a_new_number_of_ids_needs_no_trace():
+    model = tagger(sparse=True)
+    optimizer = OPTIMIZERS["Adam"](model.parameters())
+    with flow.engine.use_executor("numpy"):
+        for count in (5, 7):
+            with Spent() as spent:
+                train_step(
+                    model, optimizer, flow.randint(12, (count, 3)), flow.randint(3, (count,))
+                )
+    assert spent.traces == 0

@@ -55,12 +55,14 @@ def coalesce(ids: Array, rows: Array) -> tuple[Array, Array, Array]:
 def take_rows(table: Array, ids: Array) -> Array:
     """The rows at these ids, and any row for an id that is out of range."""
     count = table.shape[0]
-    return jnp.take(table, narrowed(jnp.clip(ids, 0, count - 1), count), 0, mode="clip")
+    return jnp.take(
+        table, narrowed(jnp.clip(ids, 0, jnp.asarray(count - 1)), count), 0, mode="clip"
+    )
 
 
 def _places(table: Array, ids: Array) -> Array:
-    count = table.shape[0]
-    return narrowed(jnp.where((ids < 0) | (ids > count), count, ids), count)
+    end = jnp.asarray(table.shape[0])
+    return narrowed(jnp.where((ids < 0) | (ids > end), end, ids), table.shape[0])
 
 
 @op(on_ranks=OnRanks(like=lambda *_: [0]))
