@@ -5,17 +5,18 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).parents[1] / "docs"
-COLOURS = {"eager": "#1f77b4", "Graph": "#ff7f0e", "torch.compile": "#999", "channels-last": "#ccc"}
+COLOURS = {"eager": "#1f77b4", "Graph": "#ff7f0e"}
 
 
 def main() -> None:
-    lines = (DOCS / "performance.md").read_text().splitlines()
+    table = (DOCS / "performance.md").read_text().partition("| Workload | PyTorch, ms")[2]
+    lines = table.partition("\n\n")[0].splitlines()[2:]
     cells = [[cell.strip() for cell in line.split("|")[1:]] for line in lines]
     rows = [
-        (row[0], row[1], float(row[3].split()[0]))
+        (row[0], side, float(cell.split()[0].rstrip("\\*")))
         for row in cells
-        # The bars for bfloat16 would dwarf the rest.
-        if row[1:2] and row[1] in COLOURS and "bfloat16" not in row[0]
+        for side, cell in zip(COLOURS, row[2:])
+        if cell and "bfloat16" not in row[0]  # On some CPUs, those bars would dwarf the rest.
     ]
     figure, axes = plt.subplots(figsize=(7, 0.24 * len(rows) + 0.8), layout="constrained")
     labels = [f"{workload}, {side}" for workload, side, _ in rows]
