@@ -124,10 +124,8 @@ class Step:
             results, grads = self._record_piece(build, micro.as_given(piece))
             is_sparse[:] = [rows_in(grad) is not None for grad in grads]
             sparse = list(filter(None, map(rows_in, grads)))
-            listing, grads = (
-                SparseResults(sparse),
-                [grad for grad in grads if rows_in(grad) is None],
-            )
+            listing = SparseResults(sparse)
+            grads = [grad for grad in grads if rows_in(grad) is None]
             results = micro.joinable(as_tensors(sparse) + results)
             homes[:] = [grad._place for grad in grads]
             assert context.capture is not None

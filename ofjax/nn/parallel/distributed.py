@@ -107,11 +107,9 @@ class _Replica:
             )
         if context.grad_enabled:
             raise RuntimeError("DistributedDataParallel cannot average under create_graph=True")
-        module = self._module()
-        trained = [p for p in module.parameters() if p.requires_grad] if module is not None else []
-        sparse = (
-            average_sparse_gradients(module, trained, self._name) if module is not None else set()
-        )
+        module = Module() if (own := self._module()) is None else own
+        trained = [p for p in module.parameters() if p.requires_grad]
+        sparse = average_sparse_gradients(module, trained, self._name)
         dense = [parameter for parameter in trained if parameter not in sparse]
         for parameter in dense:
             if parameter.grad is None:

@@ -140,8 +140,8 @@ def _require_enough(dims: Sequence[Dim], samples: Sequence[Mapping[str, int]]) -
     for dim in dims:
         if len({sizes[dim.name] for sizes in samples}) < np.clip(len(dim.sizes) - 2, 2, 4):
             raise RuntimeError(
-                f"{dim.name} cannot be left open: as it changes, build runs other ops, returns other "
-                "numbers, or makes tensors from other data. Compute those from flow.arange."
+                f"{dim.name} cannot be left open: as it changes, build runs other ops, returns "
+                "other numbers, or makes tensors from other data. Compute those from flow.arange."
             )
 
 
