@@ -95,7 +95,7 @@ MODELS = {
         ),
     ),
     "einsum": (
-        lambda: nn.Linear(3, 4),
+        lambda: nn.Linear(3, 4, bias=False),  # Under this softmax, its gradient would be only noise.
         lambda layer, m, n: flow.einsum("id,jd->ij", layer(floats(m, 3)), floats(n, 4)).softmax(0),
     ),
 }
