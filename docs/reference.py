@@ -50,7 +50,7 @@ def _members(owner: Any) -> Iterator[tuple[str, Any]]:
     """A class's own public members, or a module's, but not what that only imports for its use."""
     source = inspect.getsource(owner) if inspect.ismodule(owner) else ""
     for name in sorted(getattr(owner, "__all__", vars(owner)), key=str.lower):
-        item = getattr(owner, name)
+        item = getattr(owner, name, None)
         is_code = inspect.isroutine(item) or isinstance(item, type | property)
         is_public = is_code and not name.startswith("_")
         is_exported = hasattr(owner, "__all__") or inspect.isclass(owner)

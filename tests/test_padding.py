@@ -95,7 +95,7 @@ MODELS = {
         ),
     ),
     "einsum": (
-        lambda: nn.Linear(3, 4, bias=False),  # Under this softmax, its gradient would be only noise.
+        lambda: nn.Linear(3, 4, bias=False),  # A bias would get only noise for a gradient.
         lambda layer, m, n: flow.einsum("id,jd->ij", layer(floats(m, 3)), floats(n, 4)).softmax(0),
     ),
 }

@@ -22,7 +22,5 @@ class Absent:
     def __set_name__(self, owner: type, name: str) -> None:
         self._message = f"{owner.__name__!r} object has no attribute {name!r}. {_ADVICE}"
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        if instance is None:
-            return self
+    def __get__(self, instance: Any, owner: type | None = None) -> NoReturn:
         raise AttributeError(self._message)
