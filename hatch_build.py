@@ -22,6 +22,8 @@ class StubsHook(BuildHookInterface):
         self._folder = TemporaryDirectory()
         package = Path(self.root, "ofjax")
         for source in package.rglob("*.py"):
+            if "search-path" in source.parts:  # No module of ofjax.
+                continue
             path = source.relative_to(package).with_suffix("")
             module = ".".join(["ofjax", *path.parts]).removesuffix(".__init__")
             stub = Path(self._folder.name, path).with_suffix(".pyi")

@@ -24,6 +24,7 @@ from ofjax import (
     interop as interop,
     jit as jit,
     linalg as linalg,
+    mock_torch as mock_torch,
     multiprocessing as multiprocessing,
     nn as nn,
     one_embedding as one_embedding,
