@@ -219,7 +219,7 @@ from ofjax.nn.modules.transformer import (
     TransformerEncoderLayer as TransformerEncoderLayer,
 )
 from ofjax.nn.parallel import DataParallel as DataParallel
-from ofjax.nn.parameter import Parameter as Parameter
+from ofjax.nn.parameter import Buffer as Buffer, Parameter as Parameter
 
 OfrecordRawDecoder = OFRecordRawDecoder
 OfrecordReader = OFRecordReader

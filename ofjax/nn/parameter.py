@@ -1,4 +1,4 @@
-"""Parameters."""
+"""Parameters and buffers: the tensors that a module registers when they are assigned to it."""
 
 from typing import Any, Self
 
@@ -34,3 +34,30 @@ class Parameter(Tensor):
             raise TypeError(f"a Parameter is made from a tensor, not from {type(data).__name__}")
         super().__init__(0 if data is None else data)
         self.requires_grad_(requires_grad)
+
+
+class _MarkedTensors(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor) and "_is_buffer" in vars(instance)
+
+
+class Buffer(Tensor, metaclass=_MarkedTensors):
+    """`Buffer(data, persistent=True)`: assigning it to a module registers it as a buffer.
+
+    It is a plain tensor with a mark, which shares the elements of `data`.
+
+    >>> layer = nn.Module()
+    >>> layer.count = nn.Buffer(flow.zeros(1))
+    >>> list(layer.state_dict())
+    ['count']
+    """
+
+    persistent: bool
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Any:
+        """Mark a new tensor on the same elements."""
+        if data is not None and not isinstance(data, Tensor):
+            raise TypeError(f"a Buffer is made from a tensor, not from {type(data).__name__}")
+        marked = Tensor(0) if data is None else data.detach().requires_grad_(data.requires_grad)
+        vars(marked).update(_is_buffer=True, persistent=persistent)
+        return marked

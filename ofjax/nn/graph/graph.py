@@ -35,7 +35,8 @@ from ofjax.nn.graph.step import Step, split_arguments
 from ofjax.nn.graph.trainer import Trainer
 from ofjax.nn.graph.training import Training
 from ofjax.nn.graph.zero import Zero
-from ofjax.nn.modules.module import Module, all_or_nothing
+from ofjax.nn.modules.module import Module
+from ofjax.nn.modules.state_dicts import all_or_nothing
 from ofjax.optim.lr_scheduler import LRScheduler
 from ofjax.optim.optimizer import Optimizer
 

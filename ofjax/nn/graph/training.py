@@ -18,7 +18,7 @@ from ofjax.engine.place import CPU
 from ofjax.functions.creation import as_tensor, tensor
 from ofjax.nn.graph.trainer import Trainer
 from ofjax.nn.graph.zero import Zero
-from ofjax.nn.modules.module import as_source_for
+from ofjax.nn.modules.state_dicts import as_source_for
 from ofjax.optim.optimizer import Writes
 from ofjax_ops import checks
 

@@ -40,8 +40,8 @@ def _tapped(items: Sequence[Any], listener: Callable[[tuple], Sequence]) -> tupl
 class BackwardHookCall:
     """The hooks of one call of a module."""
 
-    def __init__(self, module: Any, hooks: list[Callable]) -> None:
-        self._module, self._hooks = module, hooks
+    def __init__(self, module: Any, pre_hooks: list[Callable], hooks: list[Callable]) -> None:
+        self._module, self._pre_hooks, self._hooks = module, pre_hooks, hooks
         self._output_grads: tuple = ()
         self._untapped_inputs: tuple | None = None
 
@@ -58,6 +58,8 @@ class BackwardHookCall:
         return type(result)(*items) if hasattr(result, "_fields") else items
 
     def _note_output_grads(self, grads: tuple) -> tuple:
+        for hook in self._pre_hooks:
+            grads = _replaced(grads, hook(self._module, grads))
         self._output_grads = grads
         if self._untapped_inputs is not None:  # No gradient will reach the inputs.
             self._run_hooks(self._untapped_inputs)
@@ -66,10 +68,13 @@ class BackwardHookCall:
     def _run_hooks(self, grads: tuple) -> tuple:
         output_grads, self._output_grads = self._output_grads, ()
         for hook in self._hooks:
-            if (changed := hook(self._module, grads, output_grads)) is not None:
-                if len(changed) != len(grads):
-                    raise RuntimeError(
-                        f"a backward hook returned {len(changed)} gradients for {len(grads)} inputs"
-                    )
-                grads = tuple(changed)
+            grads = _replaced(grads, hook(self._module, grads, output_grads))
         return grads
+
+
+def _replaced(grads: tuple, changed: Sequence | None) -> tuple:
+    if changed is not None and len(changed) != len(grads):
+        raise RuntimeError(
+            f"a backward hook returned {len(changed)} gradients for {len(grads)} inputs"
+        )
+    return grads if changed is None else tuple(changed)

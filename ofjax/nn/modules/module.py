@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
+import builtins
 import textwrap
-from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextvars import ContextVar
-from typing import Any, NamedTuple, Self
-
-import numpy as np
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
-from ofjax.core.autodiff.grad_mode import is_grad_enabled, no_grad
+from ofjax.core.autodiff.grad_mode import no_grad
 from ofjax.core.autodiff.row_gradients import RowGradient, rows_in
 from ofjax.core.device import DeviceLike
-from ofjax.core.dispatch.dispatcher import read
-from ofjax.core.hooks import RemovableHandle
+from ofjax.core.dialect import varies
 from ofjax.core.placement import Placement, SbpLike
 from ofjax.core.staging.capture import refuse_carry
 from ofjax.core.tensor.base import alias
@@ -26,17 +21,15 @@ from ofjax.functions.creation import zeros_like
 from ofjax.functions.global_tensors import to_consistent
 from ofjax.functions.gradients import clear_grads
 from ofjax.functions.keywords import keywords
-from ofjax.nn.modules.backward_hooks import BackwardHookCall
-from ofjax.nn.parameter import Parameter
+from ofjax.nn.modules import call_hooks, state_dicts
+from ofjax.nn.modules.state_dicts import (
+    IncompatibleKeys as IncompatibleKeys,
+    after_loading as after_loading,
+    as_source_for as as_source_for,
+)
+from ofjax.nn.parameter import Buffer, Parameter
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
-
-
-class IncompatibleKeys(NamedTuple):
-    """The keys that a module has and a state dict lacks, and the reverse."""
-
-    missing_keys: list[str]
-    unexpected_keys: list[str]
 
 
 class Module:
@@ -53,6 +46,8 @@ class Module:
     """
 
     training: bool
+    # Of the layout of the state dict. `_load_from_state_dict` may be told which one was saved.
+    _version = 1
 
     def __init__(self) -> None:
         self._parameters: dict[str, Parameter | None] = {}
@@ -78,54 +73,44 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not (self._forward_pre_hooks or self._forward_hooks or self._backward_hooks):
             return self.forward(*args, **kwargs)
-        for hook in list(self._forward_pre_hooks.values()):
-            if (changed := hook(self, args)) is not None:
-                args = changed if isinstance(changed, tuple) else (changed,)
-        watch = None
-        if self._backward_hooks and is_grad_enabled():
-            watch = BackwardHookCall(self, list(self._backward_hooks.values()))
-            args = watch.inputs(args)
-        result = self.forward(*args, **kwargs)
-        for hook in list(self._forward_hooks.values()):
-            if (changed := hook(self, args, result)) is not None:
-                result = changed
-        return result if watch is None else watch.outputs(result)
+        return call_hooks.call_with_hooks(self, args, kwargs)
 
-    def register_forward_pre_hook(self, hook: Callable) -> RemovableHandle:
-        """Call `hook(module, args)` before `forward`. What it returns replaces the arguments."""
-        return RemovableHandle(self._forward_pre_hooks, hook)
-
-    def register_forward_hook(self, hook: Callable) -> RemovableHandle:
-        """Call `hook(module, args, result)` after `forward`. It may return a new result."""
-        return RemovableHandle(self._forward_hooks, hook)
-
-    def register_full_backward_hook(self, hook: Callable) -> RemovableHandle:
-        """Call `hook(module, input_grads, output_grads)` in each backward pass through the module.
-
-        What it returns replaces the gradients of the positional arguments.
-        """
-        return RemovableHandle(self._backward_hooks, hook)
-
-    register_backward_hook = register_full_backward_hook
+    register_forward_pre_hook = call_hooks.register_forward_pre_hook
+    register_forward_hook = call_hooks.register_forward_hook
+    register_full_backward_pre_hook = call_hooks.register_full_backward_pre_hook
+    register_full_backward_hook = register_backward_hook = call_hooks.register_full_backward_hook
+    _backward_pre_hooks = property(call_hooks.backward_pre_hooks)
 
     # Attributes.
 
     def __getattr__(self, name: str) -> Any:
-        for registry in _REGISTRIES:
-            if name in (members := self.__dict__.get(registry, ())):
+        own = self.__dict__
+        try:  # Unrolled, since every use of a parameter or a submodule comes through here.
+            if name in (members := own["_parameters"]):
                 return members[name]
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            if name in (members := own["_modules"]):
+                return members[name]
+            return own["_buffers"][name]
+        except KeyError:
+            raise AttributeError(
+                f"{type(self).__name__!r} object has no attribute {name!r}"
+            ) from None
 
     def __setattr__(self, name: str, value: Any) -> None:
         own = self.__dict__
         if isinstance(value, Tensor) and isinstance(old := getattr(self, name, None), Tensor):
             refuse_carry(name, old, value)
+        # Tensors go through the public methods, which libraries replace to build empty models.
         if isinstance(value, Parameter) or name in own.get("_parameters", ()):
-            self._register("_parameters", Parameter, name, value)
+            self._forget(name, but_in="_parameters")
+            self.register_parameter(name, value)
         elif isinstance(value, Module) or name in own.get("_modules", ()):
             self._register("_modules", Module, name, value)
+        elif isinstance(value, Buffer):
+            self._forget(name, but_in="_buffers")
+            self.register_buffer(name, value, value.persistent)
         elif name in own.get("_buffers", ()):
-            self._register("_buffers", Tensor, name, value)
+            self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
         else:
             super().__setattr__(name, value)
 
@@ -142,9 +127,9 @@ class Module:
         self.__dict__.pop(name, None)
         for registry in _REGISTRIES:
             if registry != but_in:
-                self.__dict__[registry].pop(name, None)
+                self.__dict__.get(registry, {}).pop(name, None)
 
-    def _register(self, registry: str, kind: type, name: str, member: Any) -> None:
+    def _register(self, registry: str, kind: builtins.type, name: str, member: Any) -> None:
         if "_modules" not in self.__dict__:
             raise AttributeError(f"cannot assign {name!r} before Module.__init__() has been called")
         if member is not None and not isinstance(member, kind):
@@ -156,7 +141,7 @@ class Module:
         self._forget(name, but_in=registry)
         self.__dict__[registry][name] = member
 
-    def _register_new(self, registry: str, kind: type, name: str, member: Any) -> None:
+    def _register_new(self, registry: str, kind: builtins.type, name: str, member: Any) -> None:
         if not isinstance(name, str):
             raise TypeError(f"a name must be a string, but got {name!r}")
         if hasattr(self, name) and name not in self.__dict__.get(registry, ()):
@@ -184,6 +169,19 @@ class Module:
         """The submodule at a dotted path, such as "blocks.0.norm"."""
         return self._get_member(target, Module) if target else self
 
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put a module at a dotted path. With `strict`, one must be there already."""
+        if not target or not isinstance(module, Module):
+            raise ValueError(
+                f"set_submodule takes a path and a Module, but got {target!r} and "
+                f"{type(module).__name__}"
+            )
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            parent.get_submodule(name)
+        setattr(parent, name, module)
+
     def get_parameter(self, target: str) -> Parameter:
         """The parameter at a dotted path."""
         return self._get_member(target, Parameter)
@@ -192,25 +190,27 @@ class Module:
         """The buffer at a dotted path."""
         return self._get_member(target, Tensor)
 
-    def _get_member(self, target: str, kind: type) -> Any:
+    def _get_member(self, target: str, kind: builtins.type) -> Any:
         path, _, name = target.rpartition(".")
         member = getattr(self.get_submodule(path), name)
         if not isinstance(member, kind):
             raise AttributeError(f"{target!r} is a {type(member).__name__}, not a {kind.__name__}")
         return member
 
-    # Traversal. What is shared comes up once, under its first name.
+    # Traversal. What is shared comes up once, under its first name, unless duplicates are kept.
 
     def named_modules(
-        self, memo: set[Module] | None = None, prefix: str = ""
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
         """This module and all below it, parents first, with their dotted paths."""
         memo = set() if memo is None else memo
         if self not in memo:
-            memo.add(self)
+            if remove_duplicate:
+                memo.add(self)
             yield prefix, self
-            for name, child in self.named_children():
-                yield from child.named_modules(memo, _joined(prefix, name))
+            for name, child in list(self._modules.items()):
+                if child is not None:
+                    yield from child.named_modules(memo, _joined(prefix, name), remove_duplicate)
 
     def modules(self) -> Iterator[Module]:
         """This module and all below it, parents first."""
@@ -225,30 +225,33 @@ class Module:
         return (module for _, module in self.named_children())
 
     def named_parameters(
-        self, prefix: str = "", recurse: bool = True
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters, with their dotted paths. Without `recurse`, only this module's own."""
-        return self._named_members("_parameters", prefix, recurse)
+        return self._named_members("_parameters", prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The parameters, as an optimizer takes them."""
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
-    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
         """The buffers, with their dotted paths. Without `recurse`, only this module's own."""
-        return self._named_members("_buffers", prefix, recurse)
+        return self._named_members("_buffers", prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """The buffers."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def _named_members(
-        self, registry: str, prefix: str, recurse: bool
+        self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Any]]:
         seen = set()
-        for path, module in self.named_modules(prefix=prefix) if recurse else [(prefix, self)]:
+        owners = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
+        for path, module in owners if recurse else [(prefix, self)]:
             for name, member in list(module.__dict__[registry].items()):
-                if member is not None and id(member) not in seen:
+                if member is not None and not (remove_duplicate and id(member) in seen):
                     seen.add(id(member))
                     yield _joined(path, name), member
 
@@ -278,6 +281,7 @@ class Module:
             parameter.requires_grad_(requires_grad)
         return self
 
+    @varies
     def zero_grad(self, set_to_none: bool = False) -> None:
         """Fill each parameter's gradient with zeros, or drop it."""
         clear_grads(self.parameters(), set_to_none)
@@ -285,8 +289,8 @@ class Module:
     # Dtypes and devices. Parameters stay the same objects, so an optimizer keeps working.
 
     @no_grad()
-    def _apply(self, fn: Callable[[Tensor], Tensor]) -> Self:
-        for child in self.children():
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        for child in self.children() if recurse else ():
             child._apply(fn)
         for tensor in (*self.parameters(recurse=False), *self.buffers(recurse=False)):
             grad, tensor.data = tensor.grad, fn(tensor)
@@ -333,9 +337,9 @@ class Module:
 
     to_consistent = to_consistent
 
-    def to_empty(self, *, device: DeviceLike) -> Self:
+    def to_empty(self, *, device: DeviceLike | None, recurse: bool = True) -> Self:
         """Move the parameters and buffers to a device without their values, to be filled later."""
-        return self._apply(lambda tensor: zeros_like(tensor, device=device))
+        return self._apply(lambda tensor: zeros_like(tensor, device=device), recurse)
 
     def to_memory_format(self, memory_format: Any) -> Self:
         """A hint without effect: ofjax picks the order in memory."""
@@ -368,127 +372,24 @@ class Module:
         """Convert to float64."""
         return self.to(dtypes.float64)
 
+    def type(self, dst_type: Any) -> Self:
+        """`Tensor.type` for each parameter and buffer, the integer ones included."""
+        return self._apply(lambda tensor: tensor.type(dst_type))
+
     # State dicts.
 
-    def state_dict(
-        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
-    ) -> dict[str, Any]:
-        """The parameters and persistent buffers by dotted path: as in OneFlow, the very tensors."""
-        destination = OrderedDict() if destination is None else destination
-        for hook in list(self._state_dict_pre_hooks.values()):
-            hook(self, prefix, keep_vars)
-        self._save_to_state_dict(destination, prefix, keep_vars)
-        for name, child in self._modules.items():
-            if child is not None:
-                child.state_dict(destination, f"{prefix}{name}.", keep_vars)
-        for hook in list(self._state_dict_hooks.values()):
-            if (changed := hook(self, destination, prefix, {})) is not None:
-                destination = changed
-        return destination
-
-    def _own_state(self) -> dict[str, Tensor]:
-        members = {**self._parameters, **self._buffers}
-        hidden = self._non_persistent_buffers_set & self._buffers.keys()
-        return {name: t for name, t in members.items() if t is not None and name not in hidden}
-
-    def _save_to_state_dict(
-        self, destination: dict[str, Any], prefix: str, keep_vars: bool
-    ) -> None:
-        destination.update((prefix + name, tensor) for name, tensor in self._own_state().items())
-
-    @no_grad()
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True
-    ) -> IncompatibleKeys:
-        """Copy tensors or NumPy arrays into the parameters and buffers. On an error, none changes.
-
-        With `strict`, the keys must be exactly those of `state_dict()`.
-        """
-        keys, errors = IncompatibleKeys([], []), list[str]()
-        # A source that is part of this module could be overwritten before its turn.
-        own = {tensor._storage for tensor in (*self.parameters(), *self.buffers())}
-        state = {
-            key: item.clone() if isinstance(item, Tensor) and item._storage in own else item
-            for key, item in state_dict.items()
-        }
-        with all_or_nothing([self]):
-            self._load_recursively(state, "", keys, errors)
-            for kind, names in zip(("Missing", "Unexpected"), keys):
-                if strict and names:
-                    quoted = ", ".join(f'"{name}"' for name in names)
-                    errors.append(f"{kind} key(s) in state_dict: {quoted}.")
-            if errors:
-                heading = f"Error(s) in loading state_dict for {type(self).__name__}:"
-                raise RuntimeError("\n\t".join([heading, *errors]))
-        return keys
-
-    def _load_recursively(
-        self, state: dict[str, Any], prefix: str, keys: IncompatibleKeys, errors: list[str]
-    ) -> None:
-        self._load_from_state_dict(state, prefix, {}, True, *keys, errors)
-        # Each child sees only its own keys, or a deep model would take quadratic time.
-        by_child: dict[str, dict[str, Any]] = {name: {} for name in self._modules}
-        for key, value in state.items():
-            by_child.get(key.removeprefix(prefix).split(".")[0], {})[key] = value
-        for name, child in self._modules.items():
-            if child is not None:
-                child._load_recursively(by_child[name], f"{prefix}{name}.", keys, errors)
-
-    def _load_from_state_dict(
-        self,
-        state_dict: dict[str, Any],
-        prefix: str,
-        local_metadata: dict,
-        strict: bool,
-        missing_keys: list[str],
-        unexpected_keys: list[str],
-        error_msgs: list[str],
-    ) -> None:
-        """Load this module's own tensors. Subclasses override it to read older layouts."""
-        for hook in list(self._load_state_dict_pre_hooks.values()):
-            hook(
-                state_dict,
-                prefix,
-                local_metadata,
-                strict,
-                missing_keys,
-                unexpected_keys,
-                error_msgs,
-            )
-        own = self._own_state()
-        for name, tensor in own.items():
-            key = prefix + name
-            if key not in state_dict:
-                missing_keys.append(key)
-            elif not isinstance(source := state_dict[key], Tensor | np.ndarray | np.generic):
-                error_msgs.append(
-                    f"{key} must be a tensor or an array, not {type(source).__name__}."
-                )
-            elif tuple(source.shape) != tensor._shape:
-                error_msgs.append(
-                    f"size mismatch for {key}: the state dict has shape {tuple(source.shape)}, "
-                    f"and the model {tensor._shape}."
-                )
-            elif tensor.is_meta and not getattr(source, "is_meta", False):
-                error_msgs.append(f"{key} is on the meta device: call to_empty(device=...) first.")
-            else:
-                tensor.copy_(as_source_for(tensor, source))
-        for key in state_dict:
-            name, dot, _ = key.removeprefix(prefix).partition(".")
-            if key.startswith(prefix) and (
-                self._modules.get(name) is None if dot else name not in own
-            ):
-                unexpected_keys.append(key)
-
-    def register_state_dict_pre_hook(self, hook: Callable) -> RemovableHandle:
-        """Call `hook(module, prefix, keep_vars)` before this module's state is collected."""
-        return RemovableHandle(self._state_dict_pre_hooks, hook)
-
-    def _register_state_dict_hook(self, hook: Callable) -> RemovableHandle:
-        return RemovableHandle(self._state_dict_hooks, hook)
-
-    def _register_load_state_dict_pre_hook(self, hook: Callable) -> RemovableHandle:
-        return RemovableHandle(self._load_state_dict_pre_hooks, hook)
+    state_dict = varies(state_dicts.state_dict)
+    load_state_dict = state_dicts.load_state_dict
+    get_extra_state = state_dicts.get_extra_state
+    set_extra_state = state_dicts.set_extra_state
+    register_state_dict_pre_hook = state_dicts.register_state_dict_pre_hook
+    register_state_dict_post_hook = state_dicts.register_state_dict_post_hook
+    register_load_state_dict_pre_hook = state_dicts.register_load_state_dict_pre_hook
+    register_load_state_dict_post_hook = state_dicts.register_load_state_dict_post_hook
+    _save_to_state_dict = state_dicts.save_own_state
+    _load_from_state_dict = state_dicts.load_own_state
+    _register_state_dict_hook = state_dicts.register_state_dict_post_hook
+    _register_load_state_dict_pre_hook = state_dicts.register_plain_load_pre_hook
 
     # Printing.
 
@@ -510,45 +411,3 @@ class Module:
 
 def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
-
-
-def as_source_for(target: Tensor, saved: Tensor | np.ndarray | np.generic) -> Tensor | np.ndarray:
-    """A checkpoint holds whole tensors, so there local and global ones may stand for each other."""
-    if not isinstance(saved, Tensor):
-        return np.asarray(saved)
-    if saved.is_global == target.is_global:
-        return saved
-    return read(saved, for_every_rank=True)
-
-
-_deferred: ContextVar[list[Callable[[], None]]] = ContextVar("deferred")
-
-
-def after_loading(action: Callable[[], None]) -> None:
-    """Leave a change that cannot be undone until the outermost `all_or_nothing` has succeeded."""
-    if (deferred := _deferred.get(None)) is None:
-        action()
-    else:
-        deferred.append(action)
-
-
-@contextlib.contextmanager
-def all_or_nothing(modules: Iterable[Module]) -> Iterator[None]:
-    """Put the modules' parameters and buffers back if the block fails."""
-    tensors = [tensor for module in modules for tensor in (*module.parameters(), *module.buffers())]
-    backup = [tensor.detach().clone() for tensor in tensors]
-    actions: list[Callable[[], None]] = []
-    outer = _deferred.set(actions)
-    try:
-        yield
-    except BaseException:
-        for tensor, before in zip(tensors, backup):
-            if tensor._shape == before._shape:
-                tensor.detach().copy_(before)
-            else:  # A lazy layer took its shape meanwhile.
-                tensor.data = before
-        raise
-    finally:
-        _deferred.reset(outer)
-    for action in actions:
-        after_loading(action)

@@ -1,0 +1,1 @@
+"""Where `torch.nn` differs from `oneflow.nn`."""

@@ -1,0 +1,1 @@
+"""Where the modules of `torch.nn.modules` differ from those of `oneflow.nn.modules`."""
