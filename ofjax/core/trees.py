@@ -125,12 +125,37 @@ def split(tree: Any, data_types: Any) -> tuple[Frame, list[Any]]:
 
 def leaves(tree: Any, name: str = "") -> list[tuple[str, Any]]:
     """Each leaf, None included, with the path that leads to it from `name`."""
-    pairs = jax.tree.leaves_with_path(
-        _with_containers_wrapped(tree), is_leaf=lambda item: item is None
-    )
-    return [(name + jax.tree_util.keystr(path), leaf) for path, leaf in pairs]
+    return [(name + jax.tree_util.keystr(path), leaf) for path, leaf in _by_path(tree)]
+
+
+def _by_path(tree: Any) -> list[tuple[tuple, Any]]:
+    return jax.tree.leaves_with_path(_with_containers_wrapped(tree), is_leaf=lambda x: x is None)
 
 
 def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
     """A tree like this one, with the function applied to each leaf but None."""
     return jax.tree.map(function, _with_containers_wrapped(tree))
+
+
+def spread(prefix: Any, tree: Any) -> list[Any]:
+    """For each leaf of `tree` but None, the leaf of `prefix` at its place or above it.
+
+    Raises a `LookupError` with the path at which the two do not fit.
+    """
+    given, used, found = dict(_by_path(prefix)), set(), []
+    for path, leaf in _by_path(tree):
+        above = next((path[:n] for n in range(len(path) + 1) if path[:n] in given), None)
+        if above is None:
+            raise LookupError(jax.tree_util.keystr(path))
+        used.add(above)
+        found += [] if leaf is None else [given[above]]
+    # An empty container has no leaf that could have used its entry.
+    empty = jax.tree.leaves_with_path(_with_containers_wrapped(tree), is_leaf=_has_no_leaves)
+    used.update(path[:n] for path, _ in empty for n in range(len(path) + 1))
+    if unused := [path for path in given if path not in used]:
+        raise LookupError(jax.tree_util.keystr(unused[0]))
+    return found
+
+
+def _has_no_leaves(tree: Any) -> bool:
+    return not jax.tree.leaves(tree)

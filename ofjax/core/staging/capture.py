@@ -47,12 +47,8 @@ class Feed(NamedTuple):
 
 def numbers_for(feeds: Sequence[Feed]) -> Sequence[Scalar | Value]:
     """The feeds' numbers, or while recording what stands for them."""
-    if (capture := context.capture) is not None:
-        kinds = [feed.kind for feed in feeds for _ in range(feed.size)]
-        placeholders = [capture.recording.placeholder(SCALAR_SPECS[kind]) for kind in kinds]
-        capture.feeds += feeds
-        capture.fed += placeholders
-        return placeholders
+    if context.capture is not None:
+        return context.capture.feed(feeds)
     numbers: list[Any] = []
     shared: dict[tuple[int, ...], list[int]] = {}
     for produce, kind, size, ranks in feeds:
@@ -107,8 +103,8 @@ class Capture:
         replicas: The small values that were moved to other placements, to be moved only once.
     """
 
-    def __init__(self) -> None:
-        self.recording = Recording()
+    def __init__(self, recording: Recording | None = None) -> None:
+        self.recording = recording or Recording()
         self.born: weakref.WeakSet[Storage] = weakref.WeakSet()
         self.placeholders: dict[Storage, Value] = {}
         self.written: dict[Storage, Value] = {}
@@ -135,12 +131,26 @@ class Capture:
         self.load(storage)
         self.written[storage] = value
 
+    def feed(self, feeds: Sequence[Feed]) -> list[Value]:
+        """What stands for the feeds' numbers."""
+        kinds = [feed.kind for feed in feeds for _ in range(feed.size)]
+        placeholders = [self.recording.placeholder(SCALAR_SPECS[kind]) for kind in kinds]
+        self.feeds += feeds
+        self.fed += placeholders
+        return placeholders
+
     def restore_later(self, tensor: Tensor, attribute: str) -> bool:
         """Have an attribute put back after the recording. True if this is the first request."""
         is_first = (id(tensor), attribute) not in self._to_restore
         if is_first:
             self._to_restore[id(tensor), attribute] = tensor, getattr(tensor, attribute)
         return is_first
+
+    def restore(self) -> None:
+        """Put back the attributes that `restore_later` was given."""
+        while self._to_restore:
+            (_, attribute), (tensor, original) = self._to_restore.popitem()
+            setattr(tensor, attribute, original)
 
     def set_grad_aside(self, tensor: Tensor) -> None:
         """Start a tensor's `grad` from None, and put the eager one back after the recording."""
@@ -179,9 +189,7 @@ class Capture:
             self.recording.sealed = True
             raise
         finally:
-            while self._to_restore:
-                (_, attribute), original = self._to_restore.popitem()
-                setattr(original[0], attribute, original[1])
+            self.restore()
         inputs += [value for feed in self.batch_feeds for value in feed.placeholders]
         inputs += [lookup.placeholder for lookup in self.lookups]
         self.caches = self._constant_writes(inputs, outputs)
