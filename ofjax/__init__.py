@@ -19,6 +19,7 @@ from ofjax import (
     env as env,
     fft as fft,
     framework as framework,
+    func as func,
     fx as fx,
     hub as hub,
     interop as interop,
@@ -30,6 +31,7 @@ from ofjax import (
     one_embedding as one_embedding,
     optim as optim,
     profiler as profiler,
+    random as random,
     sbp as sbp,
     serialization as serialization,
     special as special,
@@ -71,7 +73,11 @@ from ofjax.core.autodiff.grad_mode import (
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
 )
-from ofjax.core.device import Device as _Device
+from ofjax.core.device import (
+    Device as _Device,
+    get_default_device as get_default_device,
+    set_default_device as set_default_device,
+)
 from ofjax.core.dispatch.autocast import (
     autocast as autocast,
     clear_autocast_cache as clear_autocast_cache,
@@ -95,6 +101,8 @@ from ofjax.core.dtype import (
     complex128 as complex128,
     convert_oneflow_dtype_to_numpy_dtype as convert_oneflow_dtype_to_numpy_dtype,
     dtypes as dtypes,
+    float8_e4m3fn as float8_e4m3fn,
+    float8_e5m2 as float8_e5m2,
     float16 as float16,
     float32 as float32,
     float64 as float64,
@@ -106,6 +114,9 @@ from ofjax.core.dtype import (
     set_default_dtype as set_default_dtype,
     set_default_tensor_type as set_default_tensor_type,
     uint8 as uint8,
+    uint16 as uint16,
+    uint32 as uint32,
+    uint64 as uint64,
 )
 from ofjax.core.generator import (
     Generator as Generator,
@@ -119,6 +130,7 @@ from ofjax.core.generator import (
 from ofjax.core.layout import Layout as _Layout, MemoryFormat as _MemoryFormat
 from ofjax.core.placement import Placement as _Placement
 from ofjax.core.size import Size as Size
+from ofjax.func import vmap as vmap
 from ofjax.functions import return_types as return_types
 from ofjax.functions.activation import (
     gelu as gelu,
@@ -158,6 +170,8 @@ from ofjax.functions.conversion import (
     cast as cast,
     clone as clone,
     is_nonzero as is_nonzero,
+    promote_types as promote_types,
+    result_type as result_type,
     zero_ as zero_,
 )
 from ofjax.functions.creation import (
@@ -422,6 +436,7 @@ from ofjax.functions.special import (
     sinc as sinc,
     xlogy as xlogy,
 )
+from ofjax.functions.storages import UntypedStorage as UntypedStorage, asarray as asarray
 from ofjax.functions.threads import (
     get_num_interop_threads as get_num_interop_threads,
     get_num_threads as get_num_threads,

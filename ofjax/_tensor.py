@@ -13,6 +13,7 @@ from ofjax.core import dtype as dtypes
 from ofjax.core.absent import Absent
 from ofjax.core.context import context
 from ofjax.core.device import DeviceLike, place_of
+from ofjax.core.dialect import varies, varies_as_property
 from ofjax.core.dispatch.dispatcher import read
 from ofjax.core.layout import Layout
 from ofjax.core.placement import global_layout_of
@@ -50,30 +51,12 @@ from ofjax.functions import (
     solving,
     sorting,
     special,
+    storages,
     trigonometry,
     views,
     vision,
 )
-
-_OPERANDS = (TensorBase, builtins.int, builtins.float, complex, np.generic)
-
-
-def _operator(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
-    def method(self: Tensor, other: Any) -> Tensor:
-        if isinstance(other, np.ndarray):
-            other = creation.tensor(other, device=self._place.whole)
-        return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
-
-    return method
-
-
-def _reflected(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Any]:
-    def method(self: Tensor, other: Any) -> Any:
-        if isinstance(other, np.ndarray):  # As in OneFlow, an array on the left gives an array.
-            return function(creation.tensor(other, device=self._place.whole), self).numpy()
-        return function(other, self) if isinstance(other, _OPERANDS) else NotImplemented
-
-    return method
+from ofjax.functions.operators import operator, reflected
 
 
 def _cast_to(dtype: dtypes.DType) -> Callable[[Tensor], Tensor]:
@@ -103,6 +86,7 @@ class Tensor(TensorBase):
     tensor([1., 2.], dtype=oneflow.float32)
     """
 
+    # Under `mock_torch`, a member that `varies` has a second form, for PyTorch's code.
     __module__ = "ofjax"  # Pickles name the class by where users find it.
     __array_priority__ = 1000  # A NumPy scalar on the left of an operator leaves it to us.
 
@@ -150,6 +134,7 @@ class Tensor(TensorBase):
         return result.requires_grad_(self.requires_grad)
 
     # Python's protocols.
+    @varies
     def __len__(self) -> builtins.int:
         return self._shape[0] if self._shape else 0
 
@@ -186,59 +171,59 @@ class Tensor(TensorBase):
     __dlpack__ = exchange.to_dlpack
     __dlpack_device__ = exchange.dlpack_device
     __index__ = conversion.as_index
-    __repr__ = printing.represent
-    __getitem__ = indexing.getitem
-    __setitem__ = indexing.setitem
+    __repr__ = varies(printing.represent)
+    __getitem__ = varies(indexing.getitem)
+    __setitem__ = varies(indexing.setitem)
     __abs__ = pointwise.abs
     __neg__ = pointwise.neg
     __invert__ = logic.bitwise_not
-    __add__ = _operator(pointwise.add)
-    __radd__ = _reflected(pointwise.add)
-    __iadd__ = _operator(pointwise.add_)
-    __sub__ = _operator(pointwise.sub)
-    __rsub__ = _reflected(pointwise.sub)
-    __isub__ = _operator(pointwise.sub_)
-    __mul__ = _operator(pointwise.mul)
-    __rmul__ = _reflected(pointwise.mul)
-    __imul__ = _operator(pointwise.mul_)
-    __truediv__ = _operator(pointwise.div)
-    __rtruediv__ = _reflected(pointwise.div)
-    __itruediv__ = _operator(pointwise.div_)
-    __floordiv__ = _operator(pointwise.floor_divide)
-    __rfloordiv__ = _reflected(pointwise.floor_divide)
-    __ifloordiv__ = _operator(pointwise.floor_divide_)
-    __mod__ = _operator(pointwise.fmod)
-    __rmod__ = _reflected(pointwise.fmod)
-    __imod__ = _operator(pointwise.fmod_)
-    __pow__ = _operator(pointwise.pow)
-    __rpow__ = _reflected(pointwise.pow)
-    __ipow__ = _operator(pointwise.pow_)
-    __and__ = _operator(logic.bitwise_and)
-    __rand__ = _reflected(logic.bitwise_and)
-    __iand__ = _operator(logic.bitwise_and_)
-    __or__ = _operator(logic.bitwise_or)
-    __ror__ = _reflected(logic.bitwise_or)
-    __ior__ = _operator(logic.bitwise_or_)
-    __xor__ = _operator(logic.bitwise_xor)
-    __rxor__ = _reflected(logic.bitwise_xor)
-    __ixor__ = _operator(logic.bitwise_xor_)
-    __lshift__ = _operator(logic.bitwise_left_shift)
-    __rlshift__ = _reflected(logic.bitwise_left_shift)
-    __rshift__ = _operator(logic.bitwise_right_shift)
-    __rrshift__ = _reflected(logic.bitwise_right_shift)
-    __matmul__ = _operator(linalg.matmul)
-    __rmatmul__ = _reflected(linalg.matmul)
-    __eq__ = _operator(logic.eq)  # type: ignore[assignment]
-    __ne__ = _operator(logic.ne)  # type: ignore[assignment]
-    __lt__ = _operator(logic.lt)
-    __le__ = _operator(logic.le)
-    __gt__ = _operator(logic.gt)
-    __ge__ = _operator(logic.ge)
+    __add__ = operator(pointwise.add)
+    __radd__ = reflected(pointwise.add)
+    __iadd__ = operator(pointwise.add_)
+    __sub__ = varies(operator(pointwise.sub))
+    __rsub__ = varies(reflected(pointwise.sub))
+    __isub__ = varies(operator(pointwise.sub_))
+    __mul__ = operator(pointwise.mul)
+    __rmul__ = reflected(pointwise.mul)
+    __imul__ = operator(pointwise.mul_)
+    __truediv__ = operator(pointwise.div)
+    __rtruediv__ = reflected(pointwise.div)
+    __itruediv__ = operator(pointwise.div_)
+    __floordiv__ = varies(operator(pointwise.floor_divide))
+    __rfloordiv__ = varies(reflected(pointwise.floor_divide))
+    __ifloordiv__ = varies(operator(pointwise.floor_divide_))
+    __mod__ = varies(operator(pointwise.fmod))
+    __rmod__ = varies(reflected(pointwise.fmod))
+    __imod__ = varies(operator(pointwise.fmod_))
+    __pow__ = operator(pointwise.pow)
+    __rpow__ = reflected(pointwise.pow)
+    __ipow__ = operator(pointwise.pow_)
+    __and__ = operator(logic.bitwise_and)
+    __rand__ = reflected(logic.bitwise_and)
+    __iand__ = operator(logic.bitwise_and_)
+    __or__ = operator(logic.bitwise_or)
+    __ror__ = reflected(logic.bitwise_or)
+    __ior__ = operator(logic.bitwise_or_)
+    __xor__ = operator(logic.bitwise_xor)
+    __rxor__ = reflected(logic.bitwise_xor)
+    __ixor__ = operator(logic.bitwise_xor_)
+    __lshift__ = operator(logic.bitwise_left_shift)
+    __rlshift__ = reflected(logic.bitwise_left_shift)
+    __rshift__ = operator(logic.bitwise_right_shift)
+    __rrshift__ = reflected(logic.bitwise_right_shift)
+    __matmul__ = operator(linalg.matmul)
+    __rmatmul__ = reflected(linalg.matmul)
+    __eq__ = operator(logic.eq)  # type: ignore[assignment]
+    __ne__ = operator(logic.ne)  # type: ignore[assignment]
+    __lt__ = operator(logic.lt)
+    __le__ = operator(logic.le)
+    __gt__ = operator(logic.gt)
+    __ge__ = operator(logic.ge)
 
     # What kind of tensor this is.
     is_local = property(global_tensors.is_local)
     is_global = property(global_tensors.is_global)
-    is_sparse = False
+    is_sparse = is_quantized = is_nested = is_mps = is_xpu = False
     layout = Layout.strided
 
     @property
@@ -280,6 +265,13 @@ class Tensor(TensorBase):
         """The bytes in one element."""
         return self.dtype.itemsize
 
+    itemsize = property(element_size)
+
+    @property
+    def nbytes(self) -> builtins.int:
+        """The bytes in all the elements."""
+        return self.numel() * self.element_size()
+
     def dim(self) -> builtins.int:
         """The number of dimensions."""
         return self.ndim
@@ -293,6 +285,7 @@ class Tensor(TensorBase):
     stride = views.stride
 
     # Autograd.
+    @varies
     def backward(
         self,
         gradient: Tensor | None = None,
@@ -345,13 +338,13 @@ class Tensor(TensorBase):
     long = _cast_to(dtypes.int64)
     short = _cast_to(dtypes.int16)
     clone = conversion.clone
-    type = conversion.type_
+    type = varies(conversion.type_)
     cast = conversion.cast
-    copy_ = conversion.copy_
+    copy_ = varies(conversion.copy_)
     fill_ = conversion.fill_
     is_nonzero = conversion.is_nonzero
     item = conversion.item
-    numpy = conversion.numpy
+    numpy = varies(conversion.numpy)
     to = conversion.to
     to_numpy = conversion.numpy
     tolist = conversion.tolist
@@ -367,7 +360,8 @@ class Tensor(TensorBase):
     load = memory.load
     offload = memory.offload
     pin_memory = memory.pin_memory
-    storage = memory.storage
+    storage = storages.storage
+    untyped_storage = storages.untyped_storage
 
     # New and random tensors.
     def new(self, *args: Any, device: DeviceLike | None = None, **layout: Any) -> Tensor:
@@ -376,18 +370,18 @@ class Tensor(TensorBase):
             args, self.dtype, self._place.whole if device is None else device, **layout
         )
 
-    new_empty = creation.new_empty
+    new_empty = varies(creation.new_empty)
     new_full = creation.new_full
-    new_ones = creation.new_ones
+    new_ones = varies(creation.new_ones)
     new_tensor = creation.new_tensor
-    new_zeros = creation.new_zeros
-    bernoulli = random.bernoulli
+    new_zeros = varies(creation.new_zeros)
+    bernoulli = varies(random.bernoulli)
     bernoulli_ = random.bernoulli_
     exponential_ = random.exponential_
     multinomial = random.multinomial
     random_ = random.random_
-    normal_ = random.normal_
-    uniform_ = random.uniform_
+    normal_ = varies(random.normal_)
+    uniform_ = varies(random.uniform_)
     kaiming_normal_ = initializers.kaiming_normal_
     kaiming_uniform_ = initializers.kaiming_uniform_
     orthogonal_ = initializers.orthogonal_
@@ -418,7 +412,7 @@ class Tensor(TensorBase):
     broadcast_to = broadcasting.broadcast_to
     expand = broadcasting.expand
     expand_as = broadcasting.expand_as
-    as_strided = slicing.as_strided
+    as_strided = varies(slicing.as_strided)
     chunk = slicing.chunk
     diagonal = slicing.diagonal
     hsplit = slicing.hsplit
@@ -429,7 +423,7 @@ class Tensor(TensorBase):
     unbind = slicing.unbind
     unfold = slicing.unfold
     vsplit = slicing.vsplit
-    as_strided_ = restriding.as_strided_
+    as_strided_ = varies(restriding.as_strided_)
     contiguous_ = restriding.contiguous_
     squeeze_ = restriding.squeeze_
     t_ = restriding.t_
@@ -450,7 +444,7 @@ class Tensor(TensorBase):
     triu = shapes.triu
     triu_ = shapes.triu_
     gather = gathering.gather
-    index_select = gathering.index_select
+    index_select = varies(gathering.index_select)
     masked_select = gathering.masked_select
     take = gathering.take
     take_along_dim = gathering.take_along_dim
@@ -483,12 +477,12 @@ class Tensor(TensorBase):
     addcmul_ = pointwise.addcmul_
     ceil = pointwise.ceil
     ceil_ = pointwise.ceil_
-    clamp = pointwise.clamp
-    clamp_ = pointwise.clamp_
-    clamp_max = pointwise.clamp_max
-    clamp_max_ = pointwise.clamp_max_
-    clamp_min = pointwise.clamp_min
-    clamp_min_ = pointwise.clamp_min_
+    clamp = varies(pointwise.clamp)
+    clamp_ = varies(pointwise.clamp_)
+    clamp_max = varies(pointwise.clamp_max)
+    clamp_max_ = varies(pointwise.clamp_max_)
+    clamp_min = varies(pointwise.clamp_min)
+    clamp_min_ = varies(pointwise.clamp_min_)
     copysign = pointwise.copysign
     div = pointwise.div
     div_ = pointwise.div_
@@ -500,8 +494,8 @@ class Tensor(TensorBase):
     expm1_ = pointwise.expm1_
     floor = pointwise.floor
     floor_ = pointwise.floor_
-    floor_divide = pointwise.floor_divide
-    floor_divide_ = pointwise.floor_divide_
+    floor_divide = varies(pointwise.floor_divide)
+    floor_divide_ = varies(pointwise.floor_divide_)
     fmod = pointwise.fmod
     fmod_ = pointwise.fmod_
     frac = pointwise.frac
@@ -543,18 +537,18 @@ class Tensor(TensorBase):
     sqrt_ = pointwise.sqrt_
     square = pointwise.square
     square_ = pointwise.square_
-    sub = pointwise.sub
-    sub_ = pointwise.sub_
+    sub = varies(pointwise.sub)
+    sub_ = varies(pointwise.sub_)
     tanh = pointwise.tanh
     tanh_ = pointwise.tanh_
     trunc = pointwise.trunc
     trunc_ = pointwise.trunc_
-    clip = pointwise.clamp
-    clip_ = pointwise.clamp_
+    clip = varies(pointwise.clamp)
+    clip_ = varies(pointwise.clamp_)
     divide = pointwise.div
     multiply = pointwise.mul
     negative = pointwise.neg
-    subtract = pointwise.sub
+    subtract = varies(pointwise.sub)
     true_divide = pointwise.div
 
     # Trigonometric and special functions.
@@ -625,7 +619,7 @@ class Tensor(TensorBase):
     mm = linalg.mm
     outer = linalg.outer
     addmv = linalg.addmv
-    cross = linalg.cross
+    cross = varies(linalg.cross)
     kron = linalg.kron
     mv = linalg.mv
     trace = linalg.trace
@@ -639,15 +633,16 @@ class Tensor(TensorBase):
     angle = complex_numbers.angle
     conj = complex_numbers.conj
     conj_physical = complex_numbers.conj
-    imag = complex_numbers.imag
-    real = complex_numbers.real
+    imag = varies_as_property(complex_numbers.imag)
+    real = varies_as_property(complex_numbers.real)
 
     # Comparisons and selection.
+    @varies
     def where(self, x: Any = None, y: Any = None) -> Any:
         """`flow.where(self, x, y)`. For a floating tensor, PyTorch's `where(x, self, y)`."""
         return logic.where(x, self, y) if self.is_floating_point() else logic.where(self, x, y)
 
-    allclose = logic.allclose
+    allclose = varies(logic.allclose)
     bitwise_and = logic.bitwise_and
     bitwise_and_ = logic.bitwise_and_
     bitwise_left_shift = logic.bitwise_left_shift
@@ -665,7 +660,7 @@ class Tensor(TensorBase):
     ge_ = logic.ge_
     gt = logic.gt
     gt_ = logic.gt_
-    isclose = logic.isclose
+    isclose = varies(logic.isclose)
     isfinite = logic.isfinite
     isinf = logic.isinf
     isnan = logic.isnan
@@ -696,17 +691,17 @@ class Tensor(TensorBase):
     amax = reduction.amax
     amin = reduction.amin
     any = reduction.any
-    argmax = reduction.argmax
-    argmin = reduction.argmin
+    argmax = varies(reduction.argmax)
+    argmin = varies(reduction.argmin)
     count_nonzero = reduction.count_nonzero
     logsumexp = reduction.logsumexp
-    max = reduction.max
+    max = varies(reduction.max)
     mean = reduction.mean
-    min = reduction.min
+    min = varies(reduction.min)
     nanmean = reduction.nanmean
     nansum = reduction.nansum
-    norm = norms.norm
-    prod = reduction.prod
+    norm = varies(norms.norm)
+    prod = varies(reduction.prod)
     std = reduction.std
     sum = reduction.sum
     var = reduction.var
@@ -717,17 +712,17 @@ class Tensor(TensorBase):
     cumsum_ = cumulative.cumsum_
     diff = cumulative.diff
     logcumsumexp = cumulative.logcumsumexp
-    argsort = sorting.argsort
+    argsort = varies(sorting.argsort)
     kthvalue = sorting.kthvalue
     median = sorting.median
     mode = sorting.mode
     quantile = sorting.quantile
-    sort = sorting.sort
+    sort = varies(sorting.sort)
     topk = sorting.topk
-    argwhere = searching.argwhere
+    argwhere = varies(searching.argwhere)
     bincount = searching.bincount
     histc = searching.histc
-    unique = searching.unique
+    unique = varies(searching.unique)
     unique_consecutive = searching.unique_consecutive
     in_top_k = metrics.in_top_k
     nms = vision.nms
@@ -769,6 +764,11 @@ class TypedTensor:
 
     def __instancecheck__(self, instance: Any) -> builtins.bool:
         return isinstance(instance, Tensor) and instance.type() == self._name
+
+    def __or__(self, other: Any) -> Any:
+        return Tensor | (Tensor if isinstance(other, TypedTensor) else other)  # In annotations.
+
+    __ror__ = __or__
 
     def __repr__(self) -> str:
         return f"<class '{self._name}'>"

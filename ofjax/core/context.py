@@ -13,7 +13,7 @@ import numpy as np
 from ofjax.engine.cluster import world
 from ofjax.engine.executors import Way
 from ofjax.engine.pending_check import PendingCheck
-from ofjax.engine.place import CPU, GlobalLayout
+from ofjax.engine.place import CPU, GlobalLayout, Location
 from ofjax.engine.queue import Queue
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class Context(threading.local):
         region: The region that is logging ops to compute them again, if any.
         packing: The user's hooks for what the tape saves, if any.
         gpu: The number of the GPU that "cuda" means.
+        default_devices: Where new tensors are made: the last one, as `with` blocks nest.
         capture: The function being recorded for a Graph, if any.
         exact_sizes: Whether ops are traced at their exact sizes, for JAX to differentiate them.
         global_mode: Where new tensors are made, inside `global_mode`.
@@ -52,6 +53,7 @@ class Context(threading.local):
         self.region: Region | None = None
         self.packing: Hooks | None = None
         self.gpu = world.LOCAL_RANK if world.WORLD_SIZE > 1 else 0
+        self.default_devices: list[Location] = [CPU]
         self.capture: Capture | None = None
         self.exact_sizes = False
         self.global_mode: GlobalLayout | None = None

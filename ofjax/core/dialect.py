@@ -79,3 +79,19 @@ def in_pytorch(*members: Any) -> Callable[[F], F]:
         return form
 
     return decorate
+
+
+class varies_as_property:
+    """As `varies`, for a method without arguments that in PyTorch is a property."""
+
+    def __init__(self, method: Callable[[Any], Any]) -> None:
+        self._method = method
+        self._getter: Callable[[Any], Any] | None = None
+
+    def register(self, getter: Callable[[Any], Any]) -> None:
+        self._getter = getter
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is not None and self._getter and speaks_pytorch(sys._getframe(1).f_globals):
+            return self._getter(instance)
+        return self._method.__get__(instance, owner)

@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 import numpy as np
 
+from ofjax.core.dialect import varies
+
 
 class DType:
     """The type of a tensor's elements, such as `flow.float32`.
@@ -29,6 +31,7 @@ class DType:
         self.is_signed = self.numpy.kind not in "ub"
         self._by_numpy[self.numpy] = self
 
+    @varies
     def __repr__(self) -> str:
         return f"oneflow.{self.numpy.name}"
 
@@ -48,6 +51,12 @@ float32 = DType(np.float32, "Float")
 float64 = DType(np.float64, "Double")
 complex64 = DType(np.complex64, "ComplexFloat")
 complex128 = DType(np.complex128, "ComplexDouble")
+# PyTorch's, for holding and converting data.
+uint16 = DType(np.uint16, "UInt16")
+uint32 = DType(np.uint32, "UInt32")
+uint64 = DType(np.uint64, "UInt64")
+float8_e4m3fn = DType(jnp.float8_e4m3fn, "Float8_e4m3fn")
+float8_e5m2 = DType(jnp.float8_e5m2, "Float8_e5m2")
 
 _PYTHON_TYPES = {builtins.bool: bool, int: int64, float: float64, complex: complex128}
 _default = float32
@@ -125,13 +134,14 @@ class FloatInfo:
     65504.0
     """
 
-    def __init__(self, dtype: DType = float32) -> None:
-        if not dtype.is_floating_point:
+    def __init__(self, dtype: DType | None = None) -> None:
+        if not (dtype := resolve(dtype, _default)).is_inexact:
             raise TypeError(f"finfo needs a floating-point dtype, not {dtype}; use iinfo")
         limits = jnp.finfo(dtype.numpy)
         self.dtype, self.bits = dtype, limits.bits
         self.min, self.max = float(limits.min), float(limits.max)
         self.eps, self.tiny = float(limits.eps), float(limits.tiny)
+        self.smallest_normal = self.tiny
         self.resolution = float(limits.resolution)
 
 

@@ -140,4 +140,4 @@ def new_place(device: DeviceLike | None, shape: Shape) -> Location:
         return checked_splits(device, shape)
     if context.global_mode is not None and not isinstance(device, Place):
         return context.global_mode.fitted(len(shape))
-    return place_of(device)
+    return place_of(device, context.default_devices[-1])

@@ -7,6 +7,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from ofjax.core.dialect import varies
+
 Shape = tuple[int, ...]
 Dims = int | Sequence[int] | None
 
@@ -31,6 +33,7 @@ class Size(tuple[int, ...]):
     def __add__(self, other: tuple) -> Size:
         return Size(tuple.__add__(self, other))
 
+    @varies
     def __repr__(self) -> str:
         return f"oneflow.Size({list(self)})"
 

@@ -13,6 +13,7 @@ from ofjax.core.autodiff.grad_mode import GradMode
 from ofjax.core.context import context
 from ofjax.core.device import Device, DeviceLike, place_of
 from ofjax.core.dispatch.dispatcher import dispatch, read, take_on_host, value_of
+from ofjax.core.dispatch.promotion import kind_of, promote
 from ofjax.core.dispatch.queueing import before_read, transferred
 from ofjax.core.dtype import DType
 from ofjax.core.size import expands_to
@@ -21,7 +22,7 @@ from ofjax.core.spmd.resharding import value_at
 from ofjax.core.tensor.base import TensorBase, edge_of, require_tensors, wrap
 from ofjax.core.tensor.mutation import assign, is_trained
 from ofjax.engine.place import CPU, META, GlobalLayout, Location, Place
-from ofjax.engine.value import Number
+from ofjax.engine.value import SCALAR_SPECS, Number, Spec
 from ofjax.functions.global_tensors import placed
 from ofjax.functions.gradients import cleared_rows
 from ofjax.functions.keywords import keywords
@@ -71,6 +72,9 @@ def to(
         return input
     if destination and hasattr(destination[0], "of_tensor"):
         return destination[0].of_tensor(input)  # type: ignore[union-attr]
+    if destination and type(destination[-1]) is bool:  # `non_blocking`, and perhaps `copy`.
+        flags = [item for item in destination if type(item) is bool]
+        destination, copy = destination[: -len(flags)], copy or any(flags[1:])
     dtype, device = parse_destination(destination, dtype, device)
     dtype, place = dtypes.resolve(dtype, input.dtype), _destination(input, device)
     if isinstance(place, GlobalLayout) and place != input._place:
@@ -116,6 +120,25 @@ def clone(input: Tensor) -> Tensor:
     ([1.0, 1.0], [0.0, 0.0])
     """
     return backward.clone(input)
+
+
+def result_type(*terms: Tensor | Number) -> DType:
+    """The dtype of the sum of these tensors and numbers.
+
+    >>> flow.result_type(flow.tensor([1]), 0.5)
+    oneflow.float32
+    """
+    specs = [
+        t._spec if isinstance(t, TensorBase) else SCALAR_SPECS[type(np.asarray(t).item())]
+        for t in terms
+    ]
+    return dtypes.of_numpy(promote(list(map(kind_of, specs))))
+
+
+def promote_types(type1: DType, type2: DType) -> DType:
+    """The dtype of the sum of two tensors of these dtypes."""
+    specs = [Spec((1,), dtype.numpy, CPU) for dtype in (type1, type2)]
+    return dtypes.of_numpy(promote(list(map(kind_of, specs))))
 
 
 def type_as(input: Tensor, other: Tensor) -> Tensor:

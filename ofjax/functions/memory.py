@@ -6,12 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ofjax.core.dispatch.queueing import host_value
-from ofjax.core.tensor.base import (
-    alias,
-    base_of,
-)
-from ofjax.core.tensor.storage import Storage
+from ofjax.core.dispatch.queueing import before_read, host_value
+from ofjax.core.tensor.base import base_of
 from ofjax.engine.place import Place
 from ofjax.engine.spmd.sharding import piece_of
 from ofjax.engine.value import Offloaded
@@ -20,39 +16,16 @@ if TYPE_CHECKING:
     from ofjax._tensor import Tensor
 
 
-class StorageInfo:
-    """The elements that a tensor shares with its views, as `Tensor.storage()` describes them."""
-
-    def __init__(self, storage: Storage) -> None:
-        self._whole = alias(storage)
-
-    def size(self) -> int:
-        """The number of elements."""
-        return self._whole.numel()
-
-    def element_size(self) -> int:
-        """The bytes in one element."""
-        return self._whole.element_size()
-
-    def nbytes(self) -> int:
-        """The bytes in all the elements."""
-        return self.size() * self.element_size()
-
-    def data_ptr(self) -> int:
-        """The `data_ptr` of the first element."""
-        return data_ptr(self._whole)
-
-    __len__ = size
-
-
-def storage(input: Tensor) -> StorageInfo:
-    """A description of the elements that the tensor shares with its views."""
-    return StorageInfo(input._storage)
-
-
 def data_ptr(input: Tensor) -> int:
-    """A number that is equal for tensors with the same first element. It is no memory address."""
-    return (id(input._storage) << 64) + input.storage_offset() * input.element_size()
+    """The address of the first element, or 0 if there is none.
+
+    It stays the same, and readable, while the tensor lives. The memory has the elements as of this
+    call, and on the CPU a write to it counts until the next op on the tensor.
+    """
+    if input.is_meta or not input.numel():
+        return 0
+    before_read()
+    return input._storage.address() + input.storage_offset() * input.element_size()
 
 
 def is_view(input: Tensor) -> bool:

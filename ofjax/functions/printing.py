@@ -128,6 +128,11 @@ def _whereabouts(tensor: Tensor) -> list[str]:
 
 def represent(tensor: Tensor) -> str:
     """The tensor's elements, followed by its dtype and its place on the tape."""
+    return represent_with(tensor, [f"dtype={tensor.dtype}"])
+
+
+def represent_with(tensor: Tensor, dtype_suffixes: list[str]) -> str:
+    """`represent`, with these words, if any, for the dtype."""
     place, is_empty = tensor._place, 0 in tensor._shape
     is_elsewhere = isinstance(place, GlobalLayout) and place.is_whole and not place.is_here
     is_hidden = (
@@ -139,7 +144,7 @@ def represent(tensor: Tensor) -> str:
     suffixes = _whereabouts(tensor)
     if is_hidden or (is_empty and tensor.ndim > 1):
         suffixes.append(f"size={tensor._shape}")
-    suffixes.append(f"dtype={tensor.dtype}")
+    suffixes += dtype_suffixes
     if tensor.grad_fn is not None:
         suffixes.append(f"grad_fn=<{tensor.grad_fn.name()}>")
     elif tensor.requires_grad:

@@ -229,7 +229,18 @@ def exponential_(input: Tensor, lambd: float = 1.0, generator: Generator | None 
 
 
 def random_(
-    input: Tensor, low: int, high: int | None = None, *, generator: Generator | None = None
+    input: Tensor,
+    low: int | None = None,
+    high: int | None = None,
+    *,
+    generator: Generator | None = None,
 ) -> Tensor:
-    """Fill with uniform integers from `[low, high)`. One bound alone is the upper one."""
-    return copy_(input, randint_like(input, low, high, generator=generator))
+    """Fill with uniform integers from `[low, high)`. One bound alone is the upper one.
+
+    Without bounds, they go from 0 as far as the dtype holds every integer.
+    """
+    if low is None and high is None:
+        dtype = input.dtype
+        exact = 2 / dtypes.FloatInfo(dtype).eps if dtype.is_inexact else 1
+        high = min(int(dtypes.IntInfo(dtype).max if dtype.is_integer else exact) + 1, 2**63 - 1)
+    return copy_(input, randint_like(input, low or 0, high, generator=generator))

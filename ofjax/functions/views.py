@@ -71,7 +71,7 @@ def _target_shape(input: Tensor, sizes: Sequence[SizeLike]) -> tuple[int, ...]:
     return shape
 
 
-def view(input: Tensor, *shape: Any) -> Tensor:
+def view(input: Tensor, *shape: Any, dtype: DType | None = None) -> Tensor:
     """The same elements in another shape, in which one size may be -1. It never copies.
 
     Given a dtype instead, it reads the same bytes as that dtype, and the result is a copy. So is
@@ -82,6 +82,8 @@ def view(input: Tensor, *shape: Any) -> Tensor:
     >>> base.tolist()
     [[0.0, 0.0], [0.0, 1.0]]
     """
+    if dtype is not None:
+        shape = (*shape, dtype)
     if len(shape) == 1 and isinstance(shape[0], DType):
         return _reinterpret(input, shape[0])
     target = _target_shape(input, shape)
@@ -100,6 +102,8 @@ def _reinterpret(input: Tensor, dtype: DType) -> Tensor:
     row = input.dtype.itemsize * math.prod(input._shape[-1:])
     if row % dtype.itemsize or (input.ndim == 0 and row != dtype.itemsize):
         raise RuntimeError(f"a {input.dtype} tensor of shape {input._shape} is no whole {dtype}s")
+    if dtype is input.dtype:
+        return input.detach()
     return dispatch(ops.reinterpret, input.detach(), dtype=dtype.numpy)
 
 

@@ -14,6 +14,7 @@ from typing import Any, ClassVar
 
 from ofjax.core.dialect import PyTorchModule
 from ofjax.mock_torch.dummies import dummy_for
+from ofjax.mock_torch.placeholders import is_listed, placeholder
 from ofjax.mock_torch.settings import Settings
 
 _DIALECT = "ofjax.mock_torch.dialect"
@@ -100,7 +101,9 @@ class ModuleWrapper(PyTorchModule):
         if found is _MISSING or isinstance(found, ModuleType):
             found = module_named(f"{self.__name__}.{name}") or found
         if found is _MISSING and (family := module_named(_family_of(self.__name__))):
-            found = family._find(name)
+            found = getattr(family, name, _MISSING)
+        if found is _MISSING:
+            found = placeholder(self.__name__, name) or _MISSING
         return found
 
     def __getattr__(self, name: str) -> Any:
@@ -108,7 +111,8 @@ class ModuleWrapper(PyTorchModule):
             return [each for each in dir(self) if not each.startswith("_")]
         is_special = name.startswith("__") and name != "__version__"
         if not is_special and (found := self._find(name)) is not _MISSING:
-            vars(self)[name] = found
+            if callable(found) or isinstance(found, ModuleType):  # A switch may change later.
+                vars(self)[name] = found
             return found
         if self.settings.lazy and not is_special and _is_attribute_read(sys._getframe(1)):
             return dummy_for(f"{self.__name__}.{name}", self.settings.verbose)
@@ -122,11 +126,13 @@ class ModuleWrapper(PyTorchModule):
         # name, nor make `hasattr` true of a dummy.
         if isinstance(value, ModuleType) and sys.modules.get(f"{self.__name__}.{name}") is value:
             return
-        super().__setattr__(name, value)
         # Libraries replace functions such as `nn.init.normal_`, and expect layers to call theirs.
         base = _under("ofjax", self.__name__)
         if base and not name.startswith("__") and _in_dialect(self.__name__, name) is _MISSING:
             setattr(base, name, value)
+            vars(self).pop(name, None)
+        else:
+            super().__setattr__(name, value)
 
     def __dir__(self) -> list[str]:
         sources = self, _under("ofjax", self.__name__), _under(_DIALECT, self.__name__)
@@ -137,5 +143,8 @@ class ModuleWrapper(PyTorchModule):
 @functools.cache
 def module_named(name: str | None) -> ModuleWrapper | None:
     """The mock's module, such as "torch.nn", if it has one."""
-    exists = name and (_under(_DIALECT, name) or _under("ofjax", name) or _family_of(name))
-    return ModuleWrapper(name) if name and exists else None
+    if name and (
+        _under(_DIALECT, name) or _under("ofjax", name) or _family_of(name) or is_listed(name)
+    ):
+        return ModuleWrapper(name)
+    return None

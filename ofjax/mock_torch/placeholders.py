@@ -3,6 +3,34 @@
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+# By module. A name with a capital letter is a class.
+_NAMES = {
+    "torch": "ByteStorage Event Stream SymBool SymFloat SymInt sparse_coo_tensor",
+    "torch._C": "DisableTorchFunctionSubclass Graph Value",
+    "torch._custom_ops": "get_ctx",
+    "torch._dynamo.eval_frame": "OptimizedModule",
+    "torch._dynamo.utils": "is_compile_supported",
+    "torch._higher_order_ops": "",
+    "torch._higher_order_ops.associative_scan": "associative_scan",
+    "torch.ao": "",
+    "torch.ao.quantization": "DeQuantStub QuantStub fuse_modules fuse_modules_qat",
+    "torch.autograd.graph": "save_on_cpu",
+    "torch.cuda": "CUDAGraph Stream StreamContext",
+    "torch.distributed.algorithms": "",
+    "torch.distributed.algorithms.join": "Join",
+    "torch.distributed.tensor": "DTensor DeviceMesh Partial Placement Replicate Shard",
+    "torch.distributions": "AffineTransform Beta Gumbel Independent MultivariateNormal "
+    "NegativeBinomial RelaxedBernoulli RelaxedOneHotCategorical StudentT TransformedDistribution "
+    "Wishart",
+    "torch.distributions.constraints": "",
+    "torch.export": "Dim ExportedProgram export",
+    "torch.fx.graph_module": "_CodeOnlyModule _copy_attr _USER_PRESERVED_ATTRIBUTES_KEY",
+    "torch.jit": "ScriptModule load save trace",
+    "torch.onnx": "export",
+    "torch.onnx.symbolic_opset11": "",
+    "torch.utils._pytree": "TreeSpec tree_flatten tree_map tree_map_only tree_unflatten",
+}
+
 
 def _refuse(name: str) -> NoReturn:
     raise NotImplementedError(
@@ -25,3 +53,16 @@ def unavailable_class(name: str) -> Any:
     """A class for annotations, `isinstance` and lists of bases, which raises when it is called."""
     module, _, own = name.rpartition(".")
     return type(own, (), {"__module__": module, "__new__": unavailable_function(name)})
+
+
+def is_listed(module: str) -> bool:
+    """Whether a module has to exist for its placeholders' sake."""
+    return module in _NAMES
+
+
+def placeholder(module: str, name: str) -> Any:
+    """The placeholder that is listed under this name, or None."""
+    if name not in _NAMES.get(module, "").split():
+        return None
+    make = unavailable_class if name.lstrip("_")[0].isupper() else unavailable_function
+    return make(f"{module}.{name}")

@@ -58,7 +58,14 @@ class GradMode:
         return cast(F, generate if inspect.isgeneratorfunction(function) else call)
 
 
-class no_grad(GradMode):
+class _NamedMode(GradMode):
+    """As a decorator, it may go without its parentheses."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        return cls()(*args) if args and callable(args[0]) else super().__new__(cls)
+
+
+class no_grad(_NamedMode):
     """Record nothing for `backward`.
 
     >>> w = flow.ones(2, requires_grad=True)
@@ -71,14 +78,14 @@ class no_grad(GradMode):
         super().__init__(False)
 
 
-class enable_grad(GradMode):
+class enable_grad(_NamedMode):
     """Record for `backward` again, inside `no_grad`."""
 
     def __init__(self) -> None:
         super().__init__(True)
 
 
-class inference_mode(GradMode):
+class inference_mode(_NamedMode):
     """`no_grad` if `mode` is true, and `enable_grad` if not."""
 
     def __init__(self, mode: bool = True) -> None:

@@ -56,7 +56,8 @@ class BoundOp:
         sizes: list[int] = []
         erased = with_sizes(self._static, lambda size: sizes.append(size) if size > 1 else size)
         # A mesh follows from the places of the operands.
-        parts = self.op, self._kinds, self._target._replace(mesh=None), *erased.items()
+        casts = self._kinds, self._operand_dtype, self._result_dtype
+        parts = self.op, casts, self._target._replace(mesh=None), *erased.items()
         return identity_of(parts)._replace(sizes=tuple(sizes))
 
     def with_sizes(self, replacement: Callable[[int], Any]) -> BoundOp:

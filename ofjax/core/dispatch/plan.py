@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from ofjax.core import size
+from ofjax.core.dispatch import promotion
 from ofjax.core.dispatch.bound_op import Static, bind
 from ofjax.core.dispatch.passes import Passes, Seeds
 from ofjax.core.dispatch.promotion import is_inexact, kind_of
@@ -141,6 +142,14 @@ class Plan:
 
 
 plan_for = lru_cache(maxsize=4096)(Plan)
+
+
+def promote_to(dtype: np.dtype) -> None:
+    """Choose the float that integers are promoted to, and forget the plans made for another."""
+    if dtype != promotion.default_float:
+        promotion.default_float = dtype
+        bind.cache_clear()
+        plan_for.cache_clear()
 
 
 def _split_of(inputs: list[Spec], placement: GlobalLayout) -> GlobalLayout | None:

@@ -15,6 +15,9 @@ _COMPLEX64 = np.dtype(np.complex64)
 _FLOATING, _COMPLEX = 2, 3
 _TENSOR, _ZERO_DIM, _SCALAR = range(3)
 
+default_float = _FLOAT32
+"""What integers become beside a Python float, or in a division. `plan.promote_to` sets it."""
+
 
 class Kind(NamedTuple):
     """All that promotion knows of an operand: its dtype, and how much say it has."""
@@ -55,7 +58,7 @@ def promote(kinds: list[Kind]) -> np.dtype:
     tier = min(kind.tier for kind in candidates)
     common = reduce(jnp.promote_types, [kind.dtype for kind in candidates if kind.tier == tier])
     if tier == _SCALAR and highest >= _FLOATING:
-        common = _FLOAT32
+        common = default_float
     return jnp.promote_types(common, _COMPLEX64) if highest == _COMPLEX else common
 
 
@@ -77,7 +80,9 @@ def choose_dtypes(op: Op, kinds: list[Kind]) -> tuple[np.dtype | None, np.dtype 
     if not is_inexact(common):
         if op.cast is Cast.COMPARE and any(kind.tier == _SCALAR for kind in kinds):
             return np.dtype(np.int64), None
-        return _FLOAT32 if op.cast is Cast.FLOAT else common, None
+        if op.cast is not Cast.FLOAT:
+            return common, None
+        common = default_float
     if op.cast in (Cast.ARITHMETIC, Cast.FLOAT) and common.itemsize < _FLOAT32.itemsize:
         return _FLOAT32, common
     return common, None

@@ -8,8 +8,10 @@ import numpy as np
 
 from ofjax.core.context import context
 from ofjax.core.dispatch.queueing import host_value
+from ofjax.core.spmd.resharding import in_logical_order
 from ofjax.engine.place import CPU
 from ofjax.engine.queue import LOCK
+from ofjax.engine.spmd.sharding import piece_of
 from ofjax.engine.value import Spec, Value
 
 
@@ -38,9 +40,11 @@ class Storage:
     While NumPy shares the storage, its buffer is the truth: ops take a snapshot, and writes copy
     back. While a Graph is recorded, the capture stands in for a storage from outside it.
     `rebindings` counts the tensors that left for another storage, by an assignment to `.data`.
+    Once its address has been given out, it is always shared through the same buffer, `pinned`.
     """
 
-    __slots__ = ("__weakref__", "rebindings", "value")
+    __slots__ = ("__weakref__", "pinned", "rebindings", "value")
+    pinned: Value
 
     def __init__(self, value: Value) -> None:
         self.value = value
@@ -71,7 +75,10 @@ class Storage:
     def share(self) -> np.ndarray:
         """Make a writable NumPy array the truth, for as long as it or a view of it lives."""
         with LOCK:
-            if type(self.value) is not Shared:
+            if type(self.value) is not Shared and self.is_pinned:
+                self.pinned.data[...] = self.value.to_numpy()
+                self.value = self.pinned
+            elif type(self.value) is not Shared:
                 array = self.value.to_numpy()
                 if not array.flags.carray:  # XLA's arrays are read-only.
                     array = np.array(array, order="C")
@@ -94,5 +101,31 @@ class Storage:
                 return None
             if value.is_reachable():
                 return value.data
-            self.value = Value(value.spec, value.data)
+            # A value never changes, and a pinned buffer will.
+            self.value = Value(value.spec, value.data.copy() if self.is_pinned else value.data)
             return None
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether the storage has an address. The slot starts unset, to make storages cheaply."""
+        return hasattr(self, "pinned")
+
+    def address(self) -> int:
+        """Where the elements are now, in memory that lasts as long as the storage.
+
+        On a GPU or in a job, that memory holds a copy of what this process has of them.
+        """
+        with LOCK:
+            spec = self.value.spec
+            if spec.place == CPU and context.capture is None:
+                self.share()
+                self.pinned = self.value
+                return self.pinned.data.ctypes.data
+            if not self.is_pinned:
+                is_shared = type(self.value) is Shared
+                self.pinned = self.value if is_shared else Shared(np.zeros(spec.shape, spec.dtype))
+            if context.capture is None:
+                value = in_logical_order(self.load())
+                if (piece := piece_of(value.computed(), value.spec)) is not None:
+                    self.pinned.data.reshape(-1)[: piece.size] = np.ravel(piece)
+            return self.pinned.data.ctypes.data

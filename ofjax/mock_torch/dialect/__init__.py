@@ -1,3 +1,64 @@
-"""PyTorch's names where they are not OneFlow's. These files mirror `torch`, and this is its top."""
+"""PyTorch's names, where they are not OneFlow's. These files mirror `torch`, and this is its top.
 
-__version__ = "2.13.0"
+A form here adapts ofjax's one implementation of an op. Importing this package gives the members of
+`Tensor` and `Module` that vary their second forms.
+"""
+
+from ofjax.core.layout import MemoryFormat
+from ofjax.engine.xla.memory_check import OutOfMemoryError as OutOfMemoryError
+from ofjax.mock_torch.dialect import _names as _names, _refusals as _refusals
+from ofjax.mock_torch.dialect._arithmetic import (
+    allclose as allclose,
+    clamp as clamp,
+    clamp_ as clamp_,
+    clamp_max as clamp_max,
+    clamp_max_ as clamp_max_,
+    clamp_min as clamp_min,
+    clamp_min_ as clamp_min_,
+    cross as cross,
+    floor_divide as floor_divide,
+    isclose as isclose,
+    sub as sub,
+)
+from ofjax.mock_torch.dialect._assertions import (
+    _assert as _assert,
+    _assert_async as _assert_async,
+    _check as _check,
+    _check_tensor_all as _check_tensor_all,
+    _check_tensor_all_with as _check_tensor_all_with,
+    _check_with as _check_with,
+)
+from ofjax.mock_torch.dialect._complex import imag as imag, real as real
+from ofjax.mock_torch.dialect._creation import (
+    arange as arange,
+    bernoulli as bernoulli,
+    eye as eye,
+    linspace as linspace,
+    logspace as logspace,
+    randint_like as randint_like,
+    set_default_dtype as set_default_dtype,
+    set_default_tensor_type as set_default_tensor_type,
+    stft as stft,
+)
+from ofjax.mock_torch.dialect._indexing import (
+    as_strided as as_strided,
+    as_strided_ as as_strided_,
+    index_select as index_select,
+)
+from ofjax.mock_torch.dialect._reductions import (
+    argmax as argmax,
+    argmin as argmin,
+    argsort as argsort,
+    argwhere as argwhere,
+    max as max,
+    min as min,
+    norm as norm,
+    prod as prod,
+    sort as sort,
+    unique as unique,
+)
+from ofjax.mock_torch.dialect.nn.modules import module as module
+from ofjax.mock_torch.dialect.version import __version__ as __version__
+
+clip, clip_, subtract = clamp, clamp_, sub
+legacy_contiguous_format = MemoryFormat.contiguous_format

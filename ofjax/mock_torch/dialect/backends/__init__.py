@@ -1,0 +1,1 @@
+"""PyTorch's further backends."""

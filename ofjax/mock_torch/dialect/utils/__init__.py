@@ -1,0 +1,1 @@
+"""What only PyTorch has under `utils`."""

@@ -1,0 +1,3 @@
+"""What registering a hook returns."""
+
+from ofjax.core.hooks import RemovableHandle as RemovableHandle
