@@ -10,13 +10,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from ofjax._tensor import Tensor
+from ofjax.autograd.products import Several, pulled, pushed
 from ofjax.core.autodiff.grad_mode import enable_grad
-from ofjax.functions.creation import ones_like, zeros_like
-from ofjax.functions.gradients import grad
+from ofjax.functions.creation import ones_like
 from ofjax.functions.shape import stack
 
 Tensors = Tensor | Sequence[Tensor]
-Several = tuple[Tensor, ...]
 
 
 class _Evaluation:
@@ -39,18 +38,16 @@ class _Evaluation:
         if not isinstance(self._result, Tensor) or self._result.numel() != 1:
             shapes = [tuple(output.shape) for output in self.outputs]
             raise RuntimeError(f"the function must return one tensor of one element, not {shapes}")
-        return _pull(self.outputs, self.inputs, [ones_like(self._result)], True, self._strict)
+        return pulled(self.outputs, self.inputs, [ones_like(self._result)], True, self._strict)
 
     def pull(self, outputs: Several, v: Tensors | None) -> Several:
         """`v` times the Jacobian of `outputs`."""
-        return _pull(outputs, self.inputs, _vector(v, outputs), self._create_graph, self._strict)
+        return pulled(outputs, self.inputs, _vector(v, outputs), self._create_graph, self._strict)
 
     def push(self, outputs: Several, v: Tensors | None) -> Several:
-        """The Jacobian of `outputs` times `v`: a pull is linear in its seeds, so pull that back."""
+        """The Jacobian of `outputs` times `v`."""
         vector = _vector(v, self.inputs)
-        seeds = tuple(zeros_like(y).requires_grad_(y.requires_grad) for y in outputs)
-        pulled = _pull(outputs, self.inputs, seeds, True, self._strict)
-        return _pull(pulled, seeds, vector, self._create_graph, self._strict)
+        return pushed(outputs, self.inputs, vector, self._create_graph, self._strict)
 
     def jacobians(self, outputs: Several, like: Tensors) -> tuple[Tensors, ...]:
         """For each of `outputs`, its Jacobians by the inputs, as a tuple if `like` is one."""
@@ -95,27 +92,6 @@ def _vector(v: Tensors | None, like: Several) -> Several:
     return vector
 
 
-def _pull(
-    outputs: Several, inputs: Several, seeds: Sequence[Tensor], create_graph: bool, strict: bool
-) -> Several:
-    """`grad`, with zeros wherever the tape has no path."""
-    taped = [i for i, output in enumerate(outputs) if output.requires_grad]
-    wanted = [x for x in inputs if x.requires_grad]
-    found = grad(
-        [outputs[i] for i in taped], wanted, [seeds[i] for i in taped], True, create_graph, True
-    )
-    grads = {x: g for x, g in zip(wanted, found) if g is not None}
-    if strict and (
-        len(taped) < len(outputs)
-        or not all(x in grads and (grads[x].requires_grad or not create_graph) for x in inputs)
-    ):
-        raise RuntimeError(
-            "an output, or a derivative of it, is independent of an input, which strict=True "
-            "forbids. With strict=False, the derivative there is zero."
-        )
-    return tuple(grads[x] if x in grads else zeros_like(x) for x in inputs)
-
-
 def jacobians(
     output: Tensor, inputs: Several, create_graph: bool = False, strict: bool = False
 ) -> Several:
@@ -125,7 +101,7 @@ def jacobians(
     if output.dtype.is_complex:
         raise RuntimeError(f"a Jacobian needs real outputs, not {output.dtype}: use view_as_real")
     one = output.new_ones(())
-    rows = [_pull((y,), inputs, [one], create_graph, strict) for y in output.reshape(-1)]
+    rows = [pulled((y,), inputs, [one], create_graph, strict) for y in output.reshape(-1)]
     return tuple(
         stack(own).reshape((*output.shape, *x.shape)) for x, own in zip(inputs, zip(*rows))
     )

@@ -67,7 +67,7 @@ def vmap(
         is_wrapped = isinstance(first.tree, Tensor) and isinstance(out_dims, tuple)
         dims = _dims("out_dims", out_dims, (first.tree,) if is_wrapped else first.tree)
         columns = zip(*[chunk.results for chunk in chunks])
-        return first.frame.filled(itertools.starmap(_joined, zip(columns, dims)))
+        return first.frame.filled(map(_joined, columns, dims))
 
     return mapped
 
