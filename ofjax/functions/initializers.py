@@ -10,6 +10,7 @@ import numpy as np
 from ofjax.core import dtype as dtypes
 from ofjax.core.autodiff.grad_mode import no_grad
 from ofjax.core.dispatch.dispatcher import read
+from ofjax.core.generator import Generator
 from ofjax.functions.creation import eye
 from ofjax.functions.random import rand, randn
 
@@ -68,25 +69,35 @@ def eye_(tensor: Tensor) -> Tensor:
 
 
 @no_grad()
-def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
+def uniform_(
+    tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
+) -> Tensor:
     """Fill with uniform draws from `[a, b)`."""
-    return tensor.uniform_(a, b)
+    return tensor.uniform_(a, b, generator=generator)
 
 
 @no_grad()
-def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+def normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
+) -> Tensor:
     """Fill with normal draws."""
-    return tensor.normal_(mean, std)
+    return tensor.normal_(mean, std, generator=generator)
 
 
 @no_grad()
 def trunc_normal_(
-    tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
 ) -> Tensor:
     """Fill with normal draws that are conditioned on lying in `[a, b]`."""
     scale = std * math.sqrt(2)
     low, high = math.erf((a - mean) / scale), math.erf((b - mean) / scale)
-    levels = rand(tensor.shape, dtype=dtypes.float64, device=tensor._place) * (high - low) + low
+    draws = rand(tensor.shape, dtype=dtypes.float64, device=tensor._place, generator=generator)
+    levels = draws * (high - low) + low
     return tensor.copy_((levels.erfinv() * scale + mean).clamp(a, b))
 
 
@@ -94,21 +105,37 @@ def _xavier_std(tensor: Tensor, gain: float, data_format: str) -> float:
     return gain * math.sqrt(2 / max(sum(_calculate_fan_in_and_fan_out(tensor, data_format)), 1))
 
 
-def xavier_uniform_(tensor: Tensor, gain: float = 1.0, *, data_format: str = "NCHW") -> Tensor:
+def xavier_uniform_(
+    tensor: Tensor,
+    gain: float = 1.0,
+    generator: Generator | None = None,
+    *,
+    data_format: str = "NCHW",
+) -> Tensor:
     """Fill with uniform draws of variance `gain² * 2 / (fan_in + fan_out)`."""
     bound = math.sqrt(3) * _xavier_std(tensor, gain, data_format)
-    return uniform_(tensor, -bound, bound)
+    return uniform_(tensor, -bound, bound, generator)
 
 
-def xavier_normal_(tensor: Tensor, gain: float = 1.0, *, data_format: str = "NCHW") -> Tensor:
+def xavier_normal_(
+    tensor: Tensor,
+    gain: float = 1.0,
+    generator: Generator | None = None,
+    *,
+    data_format: str = "NCHW",
+) -> Tensor:
     """Fill with normal draws of variance `gain² * 2 / (fan_in + fan_out)`."""
-    return normal_(tensor, 0, _xavier_std(tensor, gain, data_format))
+    return normal_(tensor, 0, _xavier_std(tensor, gain, data_format), generator)
+
+
+def _calculate_correct_fan(tensor: Tensor, mode: str, data_format: str = "NCHW") -> int:
+    if mode.lower() not in ("fan_in", "fan_out"):
+        raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}")
+    return _calculate_fan_in_and_fan_out(tensor, data_format)[mode.lower() == "fan_out"]
 
 
 def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str, data_format: str) -> float:
-    if mode not in ("fan_in", "fan_out"):
-        raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}")
-    fan = _calculate_fan_in_and_fan_out(tensor, data_format)[mode == "fan_out"]
+    fan = _calculate_correct_fan(tensor, mode, data_format)
     return calculate_gain(nonlinearity, a) / math.sqrt(max(fan, 1))
 
 
@@ -117,12 +144,13 @@ def kaiming_uniform_(
     a: float = 0,
     mode: str = "fan_in",
     nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
     *,
     data_format: str = "NCHW",
 ) -> Tensor:
     """Fill with uniform draws of variance `calculate_gain(nonlinearity, a)² / fan`."""
     bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity, data_format)
-    return uniform_(tensor, -bound, bound)
+    return uniform_(tensor, -bound, bound, generator)
 
 
 def kaiming_normal_(
@@ -130,15 +158,16 @@ def kaiming_normal_(
     a: float = 0,
     mode: str = "fan_in",
     nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
     *,
     data_format: str = "NCHW",
 ) -> Tensor:
     """Fill with normal draws of variance `calculate_gain(nonlinearity, a)² / fan`."""
-    return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity, data_format))
+    return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity, data_format), generator)
 
 
 @no_grad()
-def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+def orthogonal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
     """Fill with a random matrix whose rows or columns are orthogonal, and of length `gain`.
 
     The dimensions after the first count as one.
@@ -147,7 +176,42 @@ def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
     if tensor.is_meta:
         return tensor
     rows = len(tensor)
-    noise = randn(max(rows, columns), min(rows, columns), device=tensor._place.whole)
+    tall = max(rows, columns), min(rows, columns)
+    noise = randn(tall, device=tensor._place.whole, generator=generator)
     q, r = np.linalg.qr(read(noise.double(), for_every_rank=True))
     q *= gain * np.sign(np.diag(r))  # QR alone favours some signs.
     return tensor.copy_((q.T if rows < columns else q).reshape(tensor.shape))
+
+
+@no_grad()
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Fill the weight of a convolution so that it copies as many channels as each group can.
+
+    >>> nn.init.dirac_(flow.empty(2, 1, 3)).tolist()
+    [[[0.0, 1.0, 0.0]], [[0.0, 0.0, 0.0]]]
+    """
+    shape = tuple(tensor.shape)
+    if len(shape) not in (3, 4, 5) or shape[0] % groups:
+        raise ValueError(
+            f"dirac_ needs 3 to 5 dimensions, of which the first divides into {groups} groups, "
+            f"but the shape is {shape}"
+        )
+    taps, centre = np.zeros(shape, np.float32), [size // 2 for size in shape[2:]]
+    taps[:, :, *centre] = np.tile(np.eye(shape[0] // groups, shape[1]), (groups, 1))
+    return tensor.copy_(taps)
+
+
+@no_grad()
+def sparse_(
+    tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None
+) -> Tensor:
+    """Fill a matrix with normal draws, and zero the fraction `sparsity` of each column.
+
+    >>> (nn.init.sparse_(flow.empty(4, 2), 0.5) == 0).sum(0).tolist()
+    [2, 2]
+    """
+    if tensor.ndim != 2:
+        raise ValueError(f"sparse_ needs a matrix, but the shape is {tuple(tensor.shape)}")
+    order = rand(tensor.shape, device=tensor._place, generator=generator).argsort(0)
+    is_dropped = order < math.ceil(sparsity * len(tensor))
+    return normal_(tensor, 0, std, generator).masked_fill_(is_dropped, 0)

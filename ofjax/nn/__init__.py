@@ -146,7 +146,9 @@ from ofjax.nn.modules.padding import (
     ReplicationPad1d as ReplicationPad1d,
     ReplicationPad2d as ReplicationPad2d,
     ReplicationPad3d as ReplicationPad3d,
+    ZeroPad1d as ZeroPad1d,
     ZeroPad2d as ZeroPad2d,
+    ZeroPad3d as ZeroPad3d,
 )
 from ofjax.nn.modules.pooling import (
     AdaptiveAvgPool1d as AdaptiveAvgPool1d,

@@ -5,6 +5,7 @@ import math
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.scipy.special import xlogy
 
 from ofjax_ops.activation import log_softmax
 from ofjax_ops.declaration import Cast, Family, Precision, op
@@ -122,12 +123,19 @@ def huber_loss(
 
 
 @elementwise_loss
-def kl_div(log_q: Array, target: Array, *, log_target: bool, reduction: str) -> Array:
-    """`p * (log(p) - log_q)`, or 0 where `p` is not positive. "batchmean" reduces too."""
-    absent = jnp.isneginf(target) if log_target else target <= 0
-    present = jnp.where(absent, 1, target)
-    p, log_p = (jnp.exp(present), present) if log_target else (present, jnp.log(present))
-    losses = p * jnp.where(absent, 0, log_p - log_q)
+def kl_div(
+    log_q: Array, target: Array, *, log_target: bool, reduction: str, masks: bool = True
+) -> Array:
+    """`p * (log(p) - log_q)`. With `masks`, 0 where `p <= 0`. "batchmean" reduces too."""
+    if masks:
+        absent = jnp.isneginf(target) if log_target else target <= 0
+        present = jnp.where(absent, 1, target)
+        p, log_p = (jnp.exp(present), present) if log_target else (present, jnp.log(present))
+        losses = p * jnp.where(absent, 0, log_p - log_q)
+    elif log_target:
+        losses = jnp.exp(target) * (target - log_q)
+    else:
+        losses = xlogy(target, target) - target * log_q
     if reduction == "batchmean":
         return losses.sum() / jnp.atleast_1d(log_q).shape[0]
     return reduce_losses(losses, reduction)

@@ -14,30 +14,50 @@ from ofjax_ops.barrier import cpu_barrier
 from ofjax_ops.declaration import Cast, Family, Precision, op
 from ofjax_ops.pointwise import magnitude
 
-_CUBIC_SHARPNESS = -0.75
+_CUBIC_SHARPNESS, _FILTER_SHARPNESS = -0.75, -0.5
+# Where a point halfway between two elements goes: in OneFlow, and in PyTorch.
+_ROUNDINGS = {
+    "nearest": lax.RoundingMethod.AWAY_FROM_ZERO,
+    "nearest_even": lax.RoundingMethod.TO_NEAREST_EVEN,
+}
+
+
+def _cubic_near(distance: Any, a: float) -> Any:
+    return ((a + 2) * distance - (a + 3)) * distance * distance + 1
+
+
+def _cubic_far(distance: Any, a: float) -> Any:
+    return a * (((distance - 5) * distance + 8) * distance - 4)
 
 
 def _neighbours(fraction: Any, kernel: str) -> list[tuple[int, Any]]:
     """For a point `fraction` past an element, the offset and weight of each one that counts."""
     if kernel == "linear":
         return [(0, 1 - fraction), (1, fraction)]
-    a = _CUBIC_SHARPNESS
+    return [
+        (-1, _cubic_far(1 + fraction, _CUBIC_SHARPNESS)),
+        (0, _cubic_near(fraction, _CUBIC_SHARPNESS)),
+        (1, _cubic_near(1 - fraction, _CUBIC_SHARPNESS)),
+        (2, _cubic_far(2 - fraction, _CUBIC_SHARPNESS)),
+    ]
 
-    def near(distance: Any) -> Any:
-        return ((a + 2) * distance - (a + 3)) * distance * distance + 1
 
-    def far(distance: Any) -> Any:
-        return a * (((distance - 5) * distance + 8) * distance - 4)
-
-    weights = far(1 + fraction), near(fraction), near(1 - fraction), far(2 - fraction)
-    return list(enumerate(weights, -1))
+def _filter(distance: Array, kernel: str) -> Array:
+    """The weights of image libraries' filters, up to a factor."""
+    if kernel == "linear":
+        return jnp.maximum(1 - distance, 0)
+    if kernel == "cubic":
+        far = jnp.where(distance < 2, _cubic_far(distance, _FILTER_SHARPNESS), 0)
+        return jnp.where(distance < 1, _cubic_near(distance, _FILTER_SHARPNESS), far)
+    angle = math.pi * jnp.maximum(distance, 1e-9)
+    return jnp.where(distance < 3, jnp.sin(angle) * jnp.sin(angle / 3) / (angle * angle), 0)
 
 
 @op(Family.SPATIAL)
 def resize_nearest(
-    x: Array, *scales: Array, shape: tuple[int, ...], whole: tuple[int, ...]
+    x: Array, *scales: Array, shape: tuple[int, ...], whole: tuple[int, ...], offset: float = 0
 ) -> Array:
-    """Along each spatial axis, element `i` of the result is element `floor(i / scale)`.
+    """Along each spatial axis, element `i` of the result is element `floor((i + offset) / scale)`.
 
     `whole` has the scale where it is a whole number that `shape` agrees with, and otherwise 0.
     """
@@ -47,7 +67,8 @@ def resize_nearest(
             x = jnp.broadcast_to(jnp.expand_dims(x, axis + 1), (*before, factor, *after))
             x = x.reshape(*before[:-1], size, *after)
         else:
-            sources = jnp.floor(lax.iota(np.float32, size) * (1 / scale).astype(np.float32))
+            counting = lax.iota(np.float32, size) + offset if offset else lax.iota(np.float32, size)
+            sources = jnp.floor(counting * (1 / scale).astype(np.float32))
             x = jnp.take(x, sources.astype(np.int32), axis, mode="clip")
     return x
 
@@ -71,6 +92,25 @@ def resize(
             for offset, weight in _neighbours(points - starts, kernel)
         ]
         x = sum(terms[1:], terms[0])
+    return x
+
+
+@op(Family.SPATIAL, Cast.FLOAT, uncast=(1, 2), precision=Precision.FULL)
+def resize_filtered(
+    x: Array, *scales: Array, shape: tuple[int, ...], kernel: str, align_corners: bool
+) -> Array:
+    """`resize` by a "linear", "cubic" or "lanczos" filter that widens where the axis shrinks."""
+    for axis, (size, scale) in enumerate(zip(shape, scales), 1):
+        length = x.shape[axis]
+        spacing = jnp.float64(length - 1) / max(size - 1, 1) * (size > 1)
+        step = spacing if align_corners else 1 / scale
+        gaps = (lax.iota(np.float64, length)[:, None] + 0.5) - (
+            lax.iota(np.float64, size) + 0.5
+        ) * step
+        weights = _filter(jnp.abs(gaps) / jnp.maximum(step, 1), kernel)
+        total = weights.sum(0)
+        weights = (weights / jnp.where(total == 0, 1, total)).astype(x.dtype)
+        x = jnp.moveaxis(jnp.moveaxis(x, axis, -1) @ weights, -1, axis)
     return x
 
 
@@ -112,9 +152,11 @@ def sample(x: Array, points: list[Array], kernel: str, padding: str, align_corne
     for point, length in zip(points, lengths):
         if kernel != "cubic":  # A cubic kernel brings each neighbour inside by itself.
             point = _brought_inside(point, length, padding, align_corners)
-        # As in OneFlow, a point halfway between two elements is rounded away from zero.
-        start = lax.stop_gradient(lax.round(point) if kernel == "nearest" else jnp.floor(point))
-        taps = [(0, 1)] if kernel == "nearest" else _neighbours(point - start, kernel)
+        if kernel in _ROUNDINGS:
+            start, taps = lax.stop_gradient(lax.round(point, _ROUNDINGS[kernel])), [(0, 1)]
+        else:
+            start = lax.stop_gradient(jnp.floor(point))
+            taps = _neighbours(point - start, kernel)
         places = [start + offset for offset, _ in taps]
         if kernel == "cubic":
             places = [_brought_inside(place, length, padding, align_corners) for place in places]

@@ -16,11 +16,17 @@ def _at_least(x: Array, floor: Array | float) -> Array:
 
 
 @op(Family.ALONG_AXES, Cast.FLOAT, precision=Precision.FULL)
-def cosine_similarity(x: Array, y: Array, eps: Array, *, axes: tuple[int, ...]) -> Array:
-    """The inner product over the product of the norms, or over `eps` where that is larger."""
+def cosine_similarity(
+    x: Array, y: Array, eps: Array, *, axes: tuple[int, ...], floors_each: bool = False
+) -> Array:
+    """The inner product over the norms. `eps` is a floor for their product, or for each."""
     x, y = jnp.broadcast_arrays(x, y)
     x_norm, y_norm = (norm(vectors, axes=axes, keepdim=False, p=2) for vectors in (x, y))
-    return div((x * y).sum(axes), _at_least(x_norm * y_norm, eps))
+    if not floors_each:
+        return div((x * y).sum(axes), _at_least(x_norm * y_norm, eps))
+    # As in PyTorch, this floor lets the gradient through.
+    x_norm, y_norm = (n + jax.lax.stop_gradient(_at_least(n, eps) - n) for n in (x_norm, y_norm))
+    return div(div((x * y).sum(axes), x_norm), y_norm)
 
 
 @op(Family.ALONG_AXES, Cast.FLOAT, precision=Precision.FULL)

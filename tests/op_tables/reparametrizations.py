@@ -44,6 +44,24 @@ def spectral_norm(flow, weight, training=True, undo=False, **options):
     return called(flow.nn.utils.remove_spectral_norm(module) if undo else module)
 
 
+def parametrized(name, *inputs, **kwargs):
+    """A row for a function of `parametrizations`, after a step away from where it starts."""
+
+    def call(flow, weight, undo=False, **options):
+        module = getattr(flow.nn.utils.parametrizations, name)(holder(flow, weight), **options)
+        with flow.no_grad():
+            for tensor in module.parameters():
+                step = 0.3 * flow.arange(tensor.numel()).view(tensor.shape).sin()
+                tensor.add_(step.tril(-1) if options.get("orthogonal_map") else step)
+            for vector in module.buffers() if name == "spectral_norm" else ():
+                vector.copy_(flow.arange(len(vector)).cos())
+        if undo:
+            flow.nn.utils.parametrize.remove_parametrizations(module, "weight")
+        return called(module)
+
+    return Case(call, *inputs, name=f"nn.utils.parametrizations.{name}", **kwargs)
+
+
 def pruned(name, *args, again=False, **kwargs):
     """A row for a function of `prune`, which `again` applies to a tensor that has been pruned."""
 
@@ -103,6 +121,29 @@ CASES = [
         name="nn.utils.spectral_norm",
     ),
     Case(spectral_norm, WEIGHT, undo=True, name="nn.utils.remove_spectral_norm"),
+    parametrized(
+        "weight_norm", WEIGHT, dim=[OMITTED, 2, None], undo=[False, True], second_order=False
+    ),
+    parametrized(
+        "spectral_norm",
+        WEIGHT + floats((3,), requires_grad=False),
+        n_power_iterations=[OMITTED, 3],
+        undo=[False, True],
+    ),
+    parametrized(
+        "orthogonal",
+        floats((3, 3), (2, 3, 3), requires_grad=False),
+        orthogonal_map=["matrix_exp", "cayley", "householder"],
+        tolerance=10,
+    ),
+    parametrized(
+        "orthogonal",
+        floats((4, 2), (2, 4), (3, 3), requires_grad=False),
+        orthogonal_map=["matrix_exp", "cayley", "householder"],
+        use_trivialization=False,
+        reads=True,
+        tolerance=10,
+    ),
     pruned("identity"),
     pruned("custom_from_mask", bools((4, 3, 2))),
     pruned("l1_unstructured", [0, 5, 0.3, 1.0], importance_scores=SCORES),

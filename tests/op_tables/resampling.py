@@ -54,6 +54,22 @@ CASES = [
             {"scale_factor": SCALES, "recompute_scale_factor": RECOMPUTE},
         )
     ],
+    functional("interpolate", LINE + IMAGE + VOLUME, size=[1, 3, 7, 10], mode="nearest-exact"),
+    functional("interpolate", LINE + IMAGE, scale_factor=[2, 1.7, 0.6], mode="nearest-exact"),
+    *[
+        functional(
+            "interpolate",
+            floats((2, 2, 9, 7)),
+            mode=["bilinear", "bicubic"],
+            align_corners=CORNERS,
+            antialias=True,
+            **options,
+        )
+        for options in ({"size": [(2, 3), (4, 11), (9, 3)]}, {"scale_factor": [0.4, 1.7]})
+    ],
+    functional("interpolate", floats((1, 2, 9, 7)), [(4, 11), 3], mode="lanczos", antialias=True),
+    refused(ValueError, "antialias=True", "interpolate", IMAGE, 2, antialias=True),
+    refused(ValueError, "antialias=False", "interpolate", IMAGE, 2, mode="lanczos"),
     functional(
         "upsample",
         typed("float32 float64", (1, 2, 3, 4)),

@@ -1,6 +1,19 @@
 from contextlib import nullcontext
 
-from harness import OMITTED, Case, DType, Refused, floats, ints, layer, like, tensors, typed
+from harness import (
+    OMITTED,
+    Case,
+    DType,
+    Refused,
+    floats,
+    functional,
+    ints,
+    layer,
+    like,
+    refused,
+    tensors,
+    typed,
+)
 
 FLAG = [OMITTED, True]
 HEADS = {"embed_dim": 4, "num_heads": 2}
@@ -51,7 +64,48 @@ def bad_attention(error, pattern, *inputs, **options):
     return Refused(error, pattern, call, *inputs, name="nn.MultiheadAttention", **HEADS | options)
 
 
+def without_a_module(weight, extras=(None, None, False), **options):
+    projections = weight, floats((12,))
+    out = floats((4, 4)), [None, *floats((4,))]
+    return functional(
+        "multi_head_attention_forward",
+        *(TARGET, SOURCE, SOURCE, 4, 2, *projections, *extras, 0.0, *out),
+        **options,
+    )
+
+
 CASES = [
+    without_a_module(
+        floats((12, 4)),
+        key_padding_mask=[None, *SOURCE_PADDING],
+        attn_mask=[None, *BAND],
+        average_attn_weights=[OMITTED, False],
+    ),
+    without_a_module(floats((12, 4)), extras=(floats((1, 1, 4)), floats((1, 1, 4)), [False, True])),
+    without_a_module(floats((12, 4)), static_k=floats((4, 6, 2)), static_v=floats((4, 6, 2))),
+    without_a_module(
+        None,
+        use_separate_proj_weight=True,
+        q_proj_weight=floats((4, 4)),
+        k_proj_weight=floats((4, 4)),
+        v_proj_weight=floats((4, 4)),
+    ),
+    functional(
+        "scaled_dot_product_attention",
+        floats((2, 4, 3, 2)),
+        floats((2, 1, 5, 2), (2, 2, 5, 2), (2, 4, 5, 2)),
+        like(1),
+        is_causal=FLAG,
+        enable_gqa=True,
+        second_order=False,
+    ),
+    refused(
+        RuntimeError,
+        "must divide",
+        "scaled_dot_product_attention",
+        *(floats((4, 3, 2)), floats((3, 5, 2)), like(1)),
+        enable_gqa=True,
+    ),
     attention(
         TARGET,
         SOURCE,

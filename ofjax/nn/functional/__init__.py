@@ -83,6 +83,9 @@ from ofjax.nn.functional.loss import (
     smooth_l1_loss as smooth_l1_loss,
     sparse_softmax_cross_entropy as sparse_softmax_cross_entropy,
 )
+from ofjax.nn.functional.multi_head import (
+    multi_head_attention_forward as multi_head_attention_forward,
+)
 from ofjax.nn.functional.normalization import (
     batch_norm as batch_norm,
     group_norm as group_norm,

@@ -18,6 +18,15 @@ def require_reduction(reduction: str) -> str:
     return reduction
 
 
+def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+    """`reduction`, unless one of the two older arguments is given. Those default to true."""
+    if size_average is None and reduce is None:
+        return reduction
+    if reduce is not None and not reduce:
+        return "none"
+    return "mean" if size_average is None or size_average else "sum"
+
+
 def require_broadcastable(*tensors: Tensor) -> Shape:
     """Refuse anything but tensors that broadcast, and return their common shape."""
     require_tensors(*tensors)
@@ -194,9 +203,16 @@ def kl_div(
     >>> F.kl_div(flow.tensor([[-1.0, -2.0]]), flow.tensor([[1.0, 0.0]]), reduction="batchmean")
     tensor(1., dtype=oneflow.float32)
     """
+    return divergence(input, target, log_target, reduction, masks=True)
+
+
+def divergence(
+    input: Tensor, target: Tensor, log_target: bool, reduction: str, *, masks: bool
+) -> Tensor:
+    """`kl_div`. Without `masks`, a negative target gives NaN, as does `0 * inf`."""
     require_broadcastable(input, target)
-    reduction = require_kl_reduction(reduction)
-    return dispatch(ops.kl_div, input, target, log_target=bool(log_target), reduction=reduction)
+    static = {"log_target": bool(log_target), "reduction": require_kl_reduction(reduction)}
+    return dispatch(ops.kl_div, input, target, masks=masks, **static)
 
 
 def poisson_nll_loss(

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 from ofjax._tensor import Tensor
 from ofjax.core.dispatch.dispatcher import dispatch, dispatch_many, value_of
+from ofjax.core.dtype import float64
 from ofjax.core.size import Dims, integers
 from ofjax.core.tensor.base import require_tensors
 from ofjax.core.tensor.mutation import write
+from ofjax.functions.norms import vector_norm
 from ofjax_ops import normalization as ops
 
 
@@ -159,14 +161,18 @@ def rms_norm(
     input: Tensor,
     normalized_shape: int | Sequence[int],
     weight: Tensor | None = None,
-    eps: float = 1e-5,
+    eps: float | None = 1e-5,
 ) -> Tensor:
     """Divide by the root mean square over the last dimensions, `normalized_shape`, then scale.
+
+    An `eps` of None is the machine epsilon of float32, or for float64 its own.
 
     >>> F.rms_norm(flow.tensor([[2.0, -2.0]]), (2,), eps=0).tolist()
     [[1.0, -1.0]]
     """
     rank = _trailing_rank("rms_norm", input, normalized_shape, weight=weight)
+    if eps is None:
+        eps = 2.0**-52 if input.dtype is float64 else 2.0**-23
     return dispatch(ops.rms_norm, input, weight, float(eps), rank=rank).cast(input.dtype)
 
 
@@ -215,4 +221,4 @@ def normalize(
     """
     require_tensors(input)
     least = math.sqrt(eps) if p == 2 and use_l2_norm_kernel else eps
-    return input / input.norm(p, dim, keepdim=True).clamp_min(least)
+    return input / vector_norm(input, p, dim, keepdim=True).clamp_min(least)

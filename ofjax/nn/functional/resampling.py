@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ofjax._tensor import Tensor
 from ofjax.core.dispatch.dispatcher import dispatch
@@ -19,7 +20,9 @@ _MODES = {
     "bilinear": ("linear", 2),
     "trilinear": ("linear", 3),
     "bicubic": ("cubic", 2),
+    "lanczos": ("lanczos", 2),
 }
+_MODES_OF_ANY_RANK = ("nearest", "nearest-exact", "area")
 _GRID_KERNELS = {"nearest": "nearest", "bilinear": "linear", "bicubic": "cubic"}
 _GRID_PADDINGS = ("zeros", "border", "reflection")
 
@@ -49,6 +52,58 @@ def _sizes_and_scales(
     return sizes, tuple(new / old for new, old in zip(sizes, lengths))
 
 
+class Resizing(NamedTuple):
+    """What the arguments of `interpolate` come to."""
+
+    sizes: tuple[int, ...]
+    scales: tuple[float, ...]
+    mode: str
+    align_corners: bool
+    antialias: bool
+
+    @classmethod
+    def checked(
+        cls,
+        input: Tensor,
+        size: PerAxis | None,
+        scale_factor: ScaleFactor | None,
+        mode: str,
+        align_corners: bool | None,
+        recompute: bool | None,
+        antialias: bool,
+    ) -> "Resizing":
+        """Read the arguments, and refuse those that do not fit the input."""
+        require_tensors(input)
+        lengths = input._shape[2:]
+        if mode not in (*_MODES_OF_ANY_RANK, *_MODES):
+            raise ValueError(f"interpolate: {mode!r} is none of {[*_MODES_OF_ANY_RANK, *_MODES]}")
+        if len(lengths) not in (_MODES[mode][1:] if mode in _MODES else (1, 2, 3)) or 0 in lengths:
+            raise RuntimeError(f"interpolate: mode {mode!r} cannot resize shape {input._shape}")
+        if align_corners and mode not in _MODES:
+            raise ValueError(f"interpolate: align_corners does not apply to mode {mode!r}")
+        if mode not in ("bilinear", "bicubic") and bool(antialias) != (mode == "lanczos"):
+            raise ValueError(f"interpolate: mode {mode!r} cannot have antialias={antialias}")
+        sizes, scales = _sizes_and_scales(lengths, size, scale_factor, bool(recompute))
+        return cls(sizes, scales, mode, bool(align_corners), bool(antialias))
+
+    def applied_to(self, input: Tensor) -> Tensor:
+        """The resized input."""
+        sizes, scales, mode = self.sizes, self.scales, self.mode
+        lengths = input._shape[2:]
+        if sizes == lengths and set(scales) == {1}:
+            return input.clone()
+        if mode == "area":
+            return adaptive_avg_pool(len(lengths), input, sizes)
+        if mode in _MODES:
+            op = ops.resize_filtered if self.antialias else ops.resize
+            static = {"kernel": _MODES[mode][0], "align_corners": self.align_corners}
+            return dispatch(op, input, *scales, shape=sizes, **static)
+        triples = zip(lengths, scales, sizes)
+        whole = tuple(int(by) * (by == int(by) and n * by == size) for n, by, size in triples)
+        offset = 0.5 if mode == "nearest-exact" else 0
+        return dispatch(ops.resize_nearest, input, *scales, shape=sizes, whole=whole, offset=offset)
+
+
 def interpolate(
     input: Tensor,
     size: PerAxis | None = None,
@@ -56,38 +111,24 @@ def interpolate(
     mode: str = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
 ) -> Tensor:
     """Resize the one to three spatial dimensions of `(batch, channels, *space)`.
 
     The modes are "nearest", "area", and by rank "linear", "bilinear" or "bicubic", and "trilinear".
     With `align_corners`, the centres of the corner elements stay put, and not their outer edges.
     `recompute_scale_factor` samples by the ratio of the sizes, and not by `scale_factor` itself.
+    "nearest-exact" measures from the centres of the elements. `antialias` filters images as Pillow
+    does, in the modes "bilinear", "bicubic" and "lanczos".
 
     >>> F.interpolate(flow.tensor([[[0.0, 4.0]]]), scale_factor=2, mode="linear").tolist()
     [[[0.0, 1.0, 3.0, 4.0]]]
     """
-    require_tensors(input)
-    lengths = input._shape[2:]
-    if mode not in ("nearest", "area", *_MODES):
-        raise ValueError(f"interpolate: {mode!r} is none of {['nearest', 'area', *_MODES]}")
-    if len(lengths) not in (_MODES[mode][1:] if mode in _MODES else (1, 2, 3)) or 0 in lengths:
-        raise RuntimeError(f"interpolate: mode {mode!r} cannot resize shape {input._shape}")
-    if align_corners and mode not in _MODES:
-        raise ValueError(f"interpolate: align_corners does not apply to mode {mode!r}")
-    sizes, scales = _sizes_and_scales(lengths, size, scale_factor, bool(recompute_scale_factor))
+    options = mode, align_corners, recompute_scale_factor, antialias
+    resizing = Resizing.checked(input, size, scale_factor, *options)
     # As in OneFlow, a line or an image of the same size is copied even if the scale is not quite 1.
-    if sizes == lengths and (len(sizes) < 3 or set(scales) == {1}):
-        return input.clone()
-    if mode == "area":
-        return adaptive_avg_pool(len(lengths), input, sizes)
-    if mode == "nearest":
-        triples = zip(lengths, scales, sizes)
-        whole = tuple(int(by) * (by == int(by) and n * by == size) for n, by, size in triples)
-        return dispatch(ops.resize_nearest, input, *map(float, scales), shape=sizes, whole=whole)
-    kernel, corners = _MODES[mode][0], bool(align_corners)
-    return dispatch(
-        ops.resize, input, *map(float, scales), shape=sizes, kernel=kernel, align_corners=corners
-    )
+    is_same = resizing.sizes == input._shape[2:]
+    return input.clone() if is_same and input.ndim < 5 else resizing.applied_to(input)
 
 
 def upsample(
@@ -151,6 +192,19 @@ def grid_sample(
     >>> F.grid_sample(flow.tensor([[[[2.0, 4.0]]]]), flow.zeros(1, 1, 1, 2)).item()
     3.0
     """
+    return sample_grid(input, grid, mode, padding_mode, align_corners, ties_to_even=False)
+
+
+def sample_grid(
+    input: Tensor,
+    grid: Tensor,
+    mode: str,
+    padding_mode: str,
+    align_corners: bool | None,
+    *,
+    ties_to_even: bool,
+) -> Tensor:
+    """`grid_sample`, whose nearest element at a tie is the even one, or that away from zero."""
     require_tensors(input, grid)
     if mode not in _GRID_KERNELS or padding_mode not in _GRID_PADDINGS:
         raise ValueError(
@@ -164,7 +218,8 @@ def grid_sample(
         raise RuntimeError(
             f"grid_sample cannot read input {input._shape} at grid {grid._shape} in mode {mode!r}"
         )
-    kernel, corners = _GRID_KERNELS[mode], bool(align_corners)
+    kernel = "nearest_even" if ties_to_even and mode == "nearest" else _GRID_KERNELS[mode]
+    corners = bool(align_corners)
     return dispatch(
         ops.grid_sample, input, grid, kernel=kernel, padding=padding_mode, align_corners=corners
     )

@@ -17,8 +17,13 @@ def cosine_similarity(x: Tensor, y: Tensor, dim: int = 1, eps: float = 1e-8) -> 
     >>> F.cosine_similarity(flow.tensor([[2.0, 0.0], [0.0, 3.0]]), flow.tensor([1.0, 0.0])).tolist()
     [1.0, 0.0]
     """
+    return cosine(x, y, dim, eps, floors_each=False)
+
+
+def cosine(x: Tensor, y: Tensor, dim: int, eps: float, *, floors_each: bool) -> Tensor:
+    """`cosine_similarity`, in which `eps` may bound each norm in the place of their product."""
     axes = axes_of(dim, len(require_broadcastable(x, y)))
-    return dispatch(ops.cosine_similarity, x, y, eps, axes=axes)
+    return dispatch(ops.cosine_similarity, x, y, eps, axes=axes, floors_each=floors_each)
 
 
 def pairwise_distance(

@@ -3,11 +3,9 @@
 from ofjax._tensor import Tensor
 from ofjax.core.device import DeviceLike
 from ofjax.core.dtype import DType
-from ofjax.functions.creation import full
 from ofjax.functions.keywords import keywords
-from ofjax.nn import functional as F
+from ofjax.nn import functional as F, init as initializers
 from ofjax.nn.modules.layer import Layer
-from ofjax.nn.parameter import Parameter
 
 
 class _MaybeInPlace(Layer):
@@ -298,8 +296,13 @@ class PReLU(Layer):
         dtype: DType | None = None,
     ) -> None:
         super().__init__()
-        self.num_parameters = num_parameters
-        self.weight = Parameter(full(num_parameters, float(init), dtype, device))
+        self.num_parameters, self.init = num_parameters, init
+        self._add_parameter("weight", num_parameters, device, dtype)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Set each slope to `init`."""
+        initializers.constant_(self.weight, float(self.init))
 
     def forward(self, input: Tensor) -> Tensor:
         return F.prelu(input, self.weight)

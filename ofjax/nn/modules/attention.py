@@ -1,13 +1,11 @@
 """Multi-head attention."""
 
-from collections.abc import Sequence
-
 from ofjax._tensor import Tensor
 from ofjax.core.device import DeviceLike
 from ofjax.core.dtype import DType
-from ofjax.nn import functional as F, init
-from ofjax.nn.functional.attention import attend_by_heads
+from ofjax.nn import init
 from ofjax.nn.functional.dropping import require_probability
+from ofjax.nn.functional.multi_head import appended, attend_by_heads, project
 from ofjax.nn.modules.dense import Linear
 from ofjax.nn.modules.layer import Layer
 
@@ -72,20 +70,6 @@ class MultiheadAttention(Layer):
                 if parameter is not None:
                     initialize(parameter)
 
-    def _project(self, query: Tensor, key: Tensor, value: Tensor) -> Sequence[Tensor]:
-        weight, bias = self.in_proj_weight, self.in_proj_bias
-        if weight is not None and query is key is value:
-            return F.linear(query, weight, bias).chunk(3, -1)
-        weights = self._separate_weights() if weight is None else weight.chunk(3)
-        biases = (None,) * 3 if bias is None else bias.chunk(3)
-        return list(map(F.linear, (query, key, value), weights, biases))
-
-    def _extra(self, trained: Tensor | None, like: Tensor) -> Tensor | None:
-        """The keys, or the values, that are appended to every sequence."""
-        if trained is None:
-            return like.new_zeros(1, self.embed_dim) if self.add_zero_attn else None
-        return F.pad(trained[0], (0, 0, 0, 1)) if self.add_zero_attn else trained[0]
-
     def forward(
         self,
         query: Tensor,
@@ -103,12 +87,14 @@ class MultiheadAttention(Layer):
         A bool mask is true where a key is hidden, and a floating one is added to the scores.
         `is_causal` hides from each query the keys after its own position.
         """
-        query, key, value = self._project(query, key, value)
-        mixed, *weights = attend_by_heads(
+        projections = self.in_proj_weight, self._separate_weights(), self.in_proj_bias
+        query, key, value = project((query, key, value), *projections)
+        adds_zero = self.add_zero_attn
+        mixed, weights = attend_by_heads(
             query,
             key,
             value,
-            (self._extra(self.bias_k, key), self._extra(self.bias_v, value)),
+            (appended(self.bias_k, adds_zero, key), appended(self.bias_v, adds_zero, value)),
             attn_mask,
             key_padding_mask,
             heads=self.num_heads,
@@ -116,7 +102,6 @@ class MultiheadAttention(Layer):
             batch_first=bool(self.batch_first),
             is_causal=is_causal,
             need_weights=need_weights,
+            average_weights=average_attn_weights,
         )
-        if not weights:
-            return self.out_proj(mixed), None
-        return self.out_proj(mixed), weights[0].mean(-3) if average_attn_weights else weights[0]
+        return self.out_proj(mixed), weights

@@ -18,6 +18,7 @@ class _NormBase(AffineNorm):
 
     _ranks: ClassVar[tuple[int, ...]] = ()
     _counts_batches: ClassVar[bool] = True
+    _version = 2  # The layout with a counter, by PyTorch's numbering.
     _shown = ("eps", "momentum", "affine", "track_running_stats")
 
     def __init__(
@@ -82,7 +83,7 @@ class _BatchNorm(_NormBase):
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
         (mean, variance), count = self._statistics(), self.num_batches_tracked
-        is_counted = self.training and mean is not None
+        is_counted = self.training and mean is not None and count is not None
         momentum = 1 / (count + 1) if self.momentum is None and is_counted else self.momentum or 0.0
         from_batch = self.training or mean is None
         result = self._normalize(

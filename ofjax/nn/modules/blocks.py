@@ -70,6 +70,7 @@ class PixelShuffle(Layer):
                 "PixelShuffle needs either upscale_factor, or both h_upscale_factor and "
                 f"w_upscale_factor, but got {factors}"
             )
+        self.upscale_factor = upscale_factor
         self.h_upscale_factor, self.w_upscale_factor = per_axis(given, 2, "upscale_factor")
 
     def forward(self, input: Tensor) -> Tensor:

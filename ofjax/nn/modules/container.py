@@ -85,11 +85,12 @@ class _List(_Container):
             self.append(member)
         return self
 
-    def insert(self, index: int, member: Any) -> None:
+    def insert(self, index: int, member: Any) -> Self:
         """Add an item before `index`, and number all the items anew."""
         *members, added = self.append(member)
         members.insert(index, added)
         self._renumber(members)
+        return self
 
     def pop(self, index: int = -1) -> Any:
         """Remove an item, and return it."""
@@ -159,6 +160,9 @@ class Sequential(_List):
     def _slice(self, names: list[str]) -> Sequential:
         return Sequential({name: self._members[name] for name in names})
 
+    def __add__(self, other: Sequential) -> Sequential:
+        return Sequential(*self, *other)
+
     def forward(self, input: Any) -> Any:
         for module in self:
             input = module(input)
@@ -202,3 +206,7 @@ class ParameterDict(_Dict):
     def __init__(self, parameters: Mapping[str, Tensor] | None = None) -> None:
         super().__init__()
         self.update(parameters or {})
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """The parameter of that name, or `default`."""
+        return self._members.get(key, default)

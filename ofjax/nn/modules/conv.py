@@ -1,5 +1,6 @@
 """Convolution layers."""
 
+import functools
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -16,6 +17,7 @@ _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 class _ConvNd(Layer):
     _rank: ClassVar[int]
+    transposed = False
 
     def __init__(
         self,
@@ -57,12 +59,19 @@ class _ConvNd(Layer):
         """Draw the weight and the bias anew."""
         reset_by_fan_in(self.weight, self.bias)
 
+    @functools.cached_property
+    def _reversed_padding_repeated_twice(self) -> Sequence[int]:
+        """The padding as `functional.pad` takes it. Libraries read it, and assign to it."""
+        windows = windows_for(self.kernel_size, self.stride, self.padding, self.dilation)
+        return [width for window in windows[::-1] for width in (window.low, window.high)]
+
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding: PerAxis | str = self.padding
         if self.padding_mode != "zeros":
-            windows = windows_for(self.kernel_size, self.stride, padding, self.dilation)
-            widths = [width for window in windows[::-1] for width in (window.low, window.high)]
-            input, padding = F.pad(input, widths, self.padding_mode), 0
+            input, padding = (
+                F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode),
+                0,
+            )
         return conv(
             self._rank, input, weight, bias, self.stride, padding, self.dilation, self.groups
         )
@@ -110,6 +119,8 @@ class Conv3d(_ConvNd):
 
 
 class _ConvTransposeNd(_ConvNd):
+    transposed = True
+
     def __init__(
         self,
         in_channels: int,

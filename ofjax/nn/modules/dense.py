@@ -189,10 +189,13 @@ class _Table(Layer):
             self.weight = Parameter(_weight.to(device, dtype))
 
     @classmethod
-    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, **options: Any) -> Self:
+    def from_pretrained(
+        cls, embeddings: Tensor, freeze: bool = True, *args: Any, **options: Any
+    ) -> Self:
         """An embedding that shares the given matrix, and trains it only if not `freeze`."""
         rows, columns = embeddings.shape
-        return cls(rows, columns, _weight=embeddings, **options).requires_grad_(not freeze)
+        options["_weight"] = embeddings
+        return cls(rows, columns, *args, **options).requires_grad_(not freeze)
 
     def reset_parameters(self) -> None:
         """Draw the vectors anew from a standard normal distribution. The padding one is zero."""

@@ -33,8 +33,11 @@ class _InstanceNorm(_NormBase):
             options = True, self.momentum or 0.0, self.eps
             result = F.instance_norm(batch, mean, variance, self.weight, self.bias, *options)
         else:
-            result = tracked_instance_norm(batch, mean, variance, self.weight, self.bias, self.eps)
+            result = self._by_statistics(batch, mean, variance)
         return result.squeeze(0) if is_unbatched else result
+
+    def _by_statistics(self, batch: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+        return tracked_instance_norm(batch, mean, variance, self.weight, self.bias, self.eps)
 
 
 class InstanceNorm1d(_InstanceNorm):

@@ -48,6 +48,8 @@ class Module:
     training: bool
     # Of the layout of the state dict. `_load_from_state_dict` may be told which one was saved.
     _version = 1
+    # True of the submodule "parametrizations", whose members compute attributes of its parent.
+    _computes_attributes = False
 
     def __init__(self) -> None:
         self._parameters: dict[str, Parameter | None] = {}
@@ -92,14 +94,23 @@ class Module:
                 return members[name]
             return own["_buffers"][name]
         except KeyError:
-            raise AttributeError(
-                f"{type(self).__name__!r} object has no attribute {name!r}"
-            ) from None
+            pass
+        if (parametrization := self._parametrization_of(name)) is not None:
+            return parametrization()
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def _parametrization_of(self, name: str) -> Any:
+        table = self.__dict__.get("_modules", {}).get("parametrizations")
+        return table._modules.get(name) if getattr(table, "_computes_attributes", False) else None
 
     def __setattr__(self, name: str, value: Any) -> None:
         own = self.__dict__
-        if isinstance(value, Tensor) and isinstance(old := getattr(self, name, None), Tensor):
-            refuse_carry(name, old, value)
+        if isinstance(value, Tensor):
+            if (parametrization := self._parametrization_of(name)) is not None:
+                parametrization.right_inverse(value)
+                return
+            if isinstance(old := getattr(self, name, None), Tensor):
+                refuse_carry(name, old, value)
         # Tensors go through the public methods, which libraries replace to build empty models.
         if isinstance(value, Parameter) or name in own.get("_parameters", ()):
             self._forget(name, but_in="_parameters")

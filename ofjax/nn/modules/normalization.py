@@ -1,5 +1,7 @@
 """Normalisation of each sample by itself."""
 
+from typing import Any
+
 from ofjax._tensor import Tensor
 from ofjax.core.device import DeviceLike
 from ofjax.core.dtype import DType, float16, float64
@@ -16,14 +18,14 @@ class AffineNorm(Layer):
     def __init__(
         self,
         shape: SizeLike,
-        eps: float,
+        eps: float | None,
         scales: bool,
         shifts: bool,
         device: DeviceLike | None,
         dtype: DType | None,
     ) -> None:
         super().__init__()
-        self.eps = eps
+        self.eps: Any = eps
         self._add_parameter("weight", shape, device, dtype, present=scales)
         self._add_parameter("bias", shape, device, dtype, present=shifts)
         AffineNorm.reset_parameters(self)
@@ -42,7 +44,7 @@ class _TrailingNorm(AffineNorm):
     def __init__(
         self,
         normalized_shape: SizeLike,
-        eps: float = 1e-5,
+        eps: float | None = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
         device: DeviceLike | None = None,
@@ -73,7 +75,7 @@ class RMSNorm(_TrailingNorm):
     def __init__(
         self,
         normalized_shape: SizeLike,
-        eps: float = 1e-5,
+        eps: float | None = 1e-5,
         elementwise_affine: bool = True,
         device: DeviceLike | None = None,
         dtype: DType | None = None,

@@ -55,12 +55,26 @@ class ConstantPad3d(_ConstantPad):
     _rank = 3
 
 
+class ZeroPad1d(ConstantPad1d):
+    """Pads `(left, right)` with zeros."""
+
+    def __init__(self, padding: PerAxis) -> None:
+        super().__init__(padding)
+
+
 class ZeroPad2d(ConstantPad2d):
     """Pads `(left, right, top, bottom)` with zeros.
 
     >>> nn.ZeroPad2d((1, 0, 0, 1))(flow.tensor([[7]])).tolist()
     [[0, 7], [0, 0]]
     """
+
+    def __init__(self, padding: PerAxis) -> None:
+        super().__init__(padding)
+
+
+class ZeroPad3d(ConstantPad3d):
+    """Pads `(left, right, top, bottom, front, back)` with zeros."""
 
     def __init__(self, padding: PerAxis) -> None:
         super().__init__(padding)

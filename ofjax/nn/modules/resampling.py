@@ -12,27 +12,7 @@ from ofjax.nn.modules.layer import Layer
 class Upsample(Layer):
     """Resizes the spatial dimensions; see `functional.interpolate`."""
 
-    def __init__(
-        self,
-        size: PerAxis | None = None,
-        scale_factor: ScaleFactor | None = None,
-        mode: str = "nearest",
-        align_corners: bool | None = None,
-    ) -> None:
-        super().__init__()
-        self.size, self.scale_factor = size, scale_factor
-        self.mode, self.align_corners = mode, align_corners
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.upsample(input, self.size, self.scale_factor, self.mode, self.align_corners)
-
-    def extra_repr(self) -> str:
-        name = "size" if self.scale_factor is None else "scale_factor"
-        return f"{name}={getattr(self, name)}, mode={self.mode}"
-
-
-class Interpolate(Upsample):
-    """`Upsample`, with the `recompute_scale_factor` of `functional.interpolate`."""
+    recompute_scale_factor: bool | None = None  # For layers that earlier versions pickled.
 
     def __init__(
         self,
@@ -42,12 +22,22 @@ class Interpolate(Upsample):
         align_corners: bool | None = None,
         recompute_scale_factor: bool | None = None,
     ) -> None:
-        super().__init__(size, scale_factor, mode, align_corners)
+        super().__init__()
+        self.size, self.scale_factor = size, scale_factor
+        self.mode, self.align_corners = mode, align_corners
         self.recompute_scale_factor = recompute_scale_factor
 
     def forward(self, input: Tensor) -> Tensor:
         options = self.mode, self.align_corners, self.recompute_scale_factor
         return F.interpolate(input, self.size, self.scale_factor, *options)
+
+    def extra_repr(self) -> str:
+        name = "size" if self.scale_factor is None else "scale_factor"
+        return f"{name}={getattr(self, name)}, mode={self.mode}"
+
+
+class Interpolate(Upsample):
+    """`Upsample`, under the name of its function."""
 
 
 class UpsamplingNearest2d(Upsample):

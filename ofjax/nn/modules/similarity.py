@@ -2,6 +2,7 @@
 
 from ofjax._tensor import Tensor
 from ofjax.nn.functional import similarity as F
+from ofjax.nn.functional.loss import chosen_reduction
 from ofjax.nn.modules.loss import _Loss
 from ofjax.nn.modules.module import Module
 
@@ -50,9 +51,7 @@ class TripletMarginLoss(_MarginLoss):
         reduce: bool | None = None,
         reduction: str = "mean",
     ) -> None:
-        if size_average is not None or reduce is not None:
-            reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
-        super().__init__(margin, reduction)
+        super().__init__(margin, chosen_reduction(size_average, reduce, reduction))
         self.p, self.eps, self.swap = p, eps, swap
 
     def forward(self, anchor: Tensor, positive: Tensor, negative: Tensor) -> Tensor:

@@ -161,6 +161,9 @@ class _Stack(Module):
     def _through_layers(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         for layer in self.layers:
             x = layer(x, *args, **kwargs)
+        return x
+
+    def _normalized(self, x: Tensor) -> Tensor:
         return x if self.norm is None else self.norm(x)
 
 
@@ -187,9 +190,8 @@ class TransformerEncoder(_Stack):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool | None = None,
     ) -> Tensor:
-        return self._through_layers(
-            src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal)
-        )
+        masks = {"src_mask": mask, "src_key_padding_mask": src_key_padding_mask}
+        return self._normalized(self._through_layers(src, **masks, is_causal=bool(is_causal)))
 
 
 class TransformerDecoder(_Stack):
@@ -209,7 +211,7 @@ class TransformerDecoder(_Stack):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Tensor:
-        return self._through_layers(
+        output = self._through_layers(
             tgt,
             memory,
             tgt_mask=tgt_mask,
@@ -219,6 +221,7 @@ class TransformerDecoder(_Stack):
             tgt_is_causal=bool(tgt_is_causal),
             memory_is_causal=memory_is_causal,
         )
+        return self._normalized(output)
 
 
 class Transformer(Module):
@@ -231,6 +234,8 @@ class Transformer(Module):
     >>> model(flow.ones(5, 3, 8), flow.ones(4, 3, 8), tgt_mask=mask).shape
     oneflow.Size([4, 3, 8])
     """
+
+    _encoder_class: ClassVar[type] = TransformerEncoder
 
     def __init__(
         self,
@@ -259,7 +264,7 @@ class Transformer(Module):
             return stack(layer(d_model, nhead, *options, bias, device, dtype), count, norm)
 
         if custom_encoder is None:
-            custom_encoder = build(TransformerEncoder, TransformerEncoderLayer, num_encoder_layers)
+            custom_encoder = build(self._encoder_class, TransformerEncoderLayer, num_encoder_layers)
         if custom_decoder is None:
             custom_decoder = build(TransformerDecoder, TransformerDecoderLayer, num_decoder_layers)
         self.encoder, self.decoder = custom_encoder, custom_decoder

@@ -3,7 +3,15 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from ofjax.core.absent import absent_from as _absent_from
-from ofjax.nn.utils import parameters_grouping as parameters_grouping, prune as prune, rnn as rnn
+from ofjax.nn.utils import (
+    fusion as fusion,
+    parameters_grouping as parameters_grouping,
+    parametrizations as parametrizations,
+    parametrize as parametrize,
+    prune as prune,
+    rnn as rnn,
+)
+from ofjax.nn.utils.fusion import fuse_conv_bn_eval as fuse_conv_bn_eval
 from ofjax.nn.utils.normalization import (
     remove_spectral_norm as remove_spectral_norm,
     remove_weight_norm as remove_weight_norm,

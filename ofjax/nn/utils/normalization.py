@@ -14,22 +14,58 @@ from ofjax.nn.utils.reparametrization import Reparametrization, as_rows, paramet
 M = TypeVar("M", bound=Module)
 
 
+def slice_norms(v: Tensor, dim: int | None) -> Tensor:
+    """The norm of each slice along `dim`, to broadcast against `v`. For None or -1, of it all."""
+    if dim is None or dim == -1:
+        return v.norm()
+    kept = axis_of(dim, v.ndim)
+    shape = [size if axis == kept else 1 for axis, size in enumerate(v._shape)]
+    return as_rows(v, kept).norm(2, 1).reshape(shape)
+
+
+def with_norms(g: Tensor, v: Tensor, dim: int | None) -> Tensor:
+    """`v`, scaled so that its `slice_norms` are `g`."""
+    return v * (g / slice_norms(v, dim))
+
+
+def unit(vector: Tensor, eps: float) -> Tensor:
+    """The vector over its norm, or over `eps` where that is larger."""
+    return normalize(vector, dim=0, eps=eps, use_l2_norm_kernel=False)
+
+
+def random_directions(matrix: Tensor, eps: float) -> list[Tensor]:
+    """A start for `refine_singular_vectors`."""
+    return [unit(matrix.new_empty(size).normal_(), eps) for size in matrix.shape]
+
+
+@no_grad()
+def refine_singular_vectors(matrix: Tensor, u: Tensor, v: Tensor, steps: int, eps: float) -> None:
+    """Power iteration in place, in which each step sets `v` and then `u`."""
+    for _ in range(steps):
+        v.copy_(unit(u @ matrix, eps))
+        u.copy_(unit(matrix @ v, eps))
+
+
+def over_singular_value(weight: Tensor, u: Tensor, v: Tensor, dim: int) -> Tensor:
+    """The weight, divided by the singular value that `u` and `v` estimate."""
+    return weight / u.dot(as_rows(weight, dim) @ v)
+
+
+def spectral_dim(module: Module, dim: int | None, n_power_iterations: int) -> int:
+    """Check the options of a spectral norm, and give the dimension of the matrix's rows."""
+    if n_power_iterations < 1:
+        raise ValueError(f"n_power_iterations must be positive, not {n_power_iterations}")
+    return int(isinstance(module, _ConvTransposeNd)) if dim is None else dim
+
+
 class WeightNorm(Reparametrization):
     """The hook of `weight_norm`."""
 
     def __init__(self, name: str, dim: int | None) -> None:
         self._tensor_name, self.dim = name, dim
 
-    def _norms(self, v: Tensor) -> Tensor:
-        if self.dim is None or self.dim == -1:
-            return v.norm()
-        kept = axis_of(self.dim, v.ndim)
-        shape = [size if axis == kept else 1 for axis, size in enumerate(v._shape)]
-        return as_rows(v, kept).norm(2, 1).reshape(shape)
-
     def _compute(self, module: Module) -> Tensor:
-        v = self._part(module, "v")
-        return v * (self._part(module, "g") / self._norms(v))
+        return with_norms(self._part(module, "g"), self._part(module, "v"), self.dim)
 
 
 def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
@@ -41,7 +77,7 @@ def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
     ['bias', 'weight_g', 'weight_v']
     """
     hook, weight = WeightNorm(name, dim), parameter_named(module, name).detach()
-    module.register_parameter(f"{name}_g", Parameter(hook._norms(weight)))
+    module.register_parameter(f"{name}_g", Parameter(slice_norms(weight, dim)))
     module.register_parameter(f"{name}_v", Parameter(weight))
     withdraw(module, name)
     module.register_forward_pre_hook(hook)
@@ -63,26 +99,19 @@ class SpectralNorm(Reparametrization):
 
     def __call__(self, module: Module, inputs: Any) -> None:
         if module.training:
-            self._iterate(module)
+            weight, u, v = self._parts(module)
+            matrix = as_rows(weight.detach(), self.dim)
+            refine_singular_vectors(matrix, u, v, self.n_power_iterations, self.eps)
         # At first the attribute is an alias of the parameter, which a Graph would take for a carry.
         if getattr(module, self._tensor_name)._storage is self._part(module, "orig")._storage:
             delattr(module, self._tensor_name)
         super().__call__(module, inputs)
 
-    def _unit(self, vector: Tensor) -> Tensor:
-        return normalize(vector, dim=0, eps=self.eps, use_l2_norm_kernel=False)
-
-    @no_grad()
-    def _iterate(self, module: Module) -> None:
-        matrix = as_rows(self._part(module, "orig"), self.dim)
-        u, v = self._part(module, "u"), self._part(module, "v")
-        for _ in range(self.n_power_iterations):
-            v.copy_(self._unit(u @ matrix))
-            u.copy_(self._unit(matrix @ v))
+    def _parts(self, module: Module) -> tuple[Tensor, Tensor, Tensor]:
+        return self._part(module, "orig"), self._part(module, "u"), self._part(module, "v")
 
     def _compute(self, module: Module) -> Tensor:
-        weight, u, v = (self._part(module, suffix) for suffix in ("orig", "u", "v"))
-        return weight / u.dot(as_rows(weight, self.dim) @ v)
+        return over_singular_value(*self._parts(module), self.dim)
 
 
 def spectral_norm(
@@ -97,12 +126,10 @@ def spectral_norm(
     The rows of the matrix lie along `dim`: by default, the output channels. In training, each call
     refines the singular vectors in the buffers `<name>_u` and `<name>_v`.
     """
-    if n_power_iterations < 1:
-        raise ValueError(f"n_power_iterations must be positive, not {n_power_iterations}")
-    dim = int(isinstance(module, _ConvTransposeNd)) if dim is None else dim
+    dim = spectral_dim(module, dim, n_power_iterations)
     hook, weight = SpectralNorm(name, n_power_iterations, dim, eps), parameter_named(module, name)
-    for suffix, size in zip("uv", as_rows(weight, dim).shape):
-        module.register_buffer(f"{name}_{suffix}", hook._unit(weight.new_empty(size).normal_()))
+    for suffix, vector in zip("uv", random_directions(as_rows(weight, dim), eps)):
+        module.register_buffer(f"{name}_{suffix}", vector)
     withdraw(module, name)
     setattr(module, f"{name}_orig", weight)
     setattr(module, name, weight.detach())  # Until the first call, initialising it still works.

@@ -92,7 +92,7 @@ class PackedSequence:
         if data is self.data:
             return self
         orders = [bind(order, lambda order: order.to(data._place.whole)) for order in self[2:]]
-        return PackedSequence(data, self.batch_sizes, *orders)
+        return type(self)(data, self.batch_sizes, *orders)
 
     @property
     def is_cuda(self) -> bool:

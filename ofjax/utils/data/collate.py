@@ -31,7 +31,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
         return {key: default_collate([sample[key] for sample in batch]) for key in first}
     if isinstance(first, Sequence):
         _require_one("length", [len(sample) for sample in batch])
-        return _like(first, [default_collate(column) for column in zip(*batch)])
+        return like(first, [default_collate(column) for column in zip(*batch)])
     raise TypeError(
         "a sample must be made of tensors, arrays, numbers, strings, dicts and lists, but holds a "
         f"{type(first).__name__}. Convert it, or give the loader a collate_fn."
@@ -45,11 +45,12 @@ def default_convert(sample: Any) -> Any:
     if isinstance(sample, Mapping):
         return {key: default_convert(value) for key, value in sample.items()}
     if isinstance(sample, tuple | list):
-        return _like(sample, [default_convert(field) for field in sample])
+        return like(sample, [default_convert(field) for field in sample])
     return sample
 
 
-def _like(sample: Any, fields: list) -> Any:
+def like(sample: Any, fields: list) -> Any:
+    """The fields as a named tuple of the sample's type if it is one, and otherwise as a list."""
     return type(sample)(*fields) if hasattr(sample, "_fields") else fields
 
 

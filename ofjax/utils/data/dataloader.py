@@ -29,7 +29,8 @@ class DataLoader(Generic[T]):
 
     Each worker is seeded from `generator`, calls `worker_init_fn` with its number, and keeps
     `prefetch_factor` batches ready. Workers end with the epoch, unless they are persistent.
-    A `timeout` limits the wait for a batch, in seconds.
+    A `timeout` limits the wait for a batch, in seconds. Batches come in order, even where
+    `in_order=False` would allow another.
 
     >>> from oneflow.utils.data import DataLoader, TensorDataset
     >>> [x.tolist() for x, in DataLoader(TensorDataset(flow.arange(5)), batch_size=2)]
@@ -54,6 +55,8 @@ class DataLoader(Generic[T]):
         *,
         prefetch_factor: int | None = 2,
         persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
     ) -> None:
         if num_workers < 0 or timeout < 0 or (prefetch_factor is not None and prefetch_factor < 1):
             raise ValueError(
@@ -96,13 +99,15 @@ class DataLoader(Generic[T]):
             batch_sampler = BatchSampler(sampler, batch_size, drop_last)
         self.dataset, self.sampler, self.batch_sampler = dataset, sampler, batch_sampler
         self.batch_size, self.drop_last, self.num_workers = batch_size, drop_last, num_workers
-        self.collate_fn: Callable = collate_fn or (
-            default_convert if batch_sampler is None else default_collate
-        )
+        self.collate_fn = collate_fn or self._default_collate_fn()
         self.pin_memory, self.generator, self.timeout = pin_memory, generator, timeout
         self.worker_init_fn, self.multiprocessing_context = worker_init_fn, multiprocessing_context
         self.prefetch_factor, self.persistent_workers = prefetch_factor or 2, persistent_workers
+        self.pin_memory_device, self.in_order = pin_memory_device, in_order
         self._pool: Pool | None = None
+
+    def _default_collate_fn(self) -> Callable[[Any], Any]:
+        return default_convert if self.batch_sampler is None else default_collate
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_pool": None}

@@ -1,5 +1,6 @@
 """From keys to batches, in whichever process loads them."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -29,8 +30,11 @@ class Fetcher:
                 return self.collate(key)
             if not self.is_batched:
                 return self.collate(self.dataset[key])
-            if self.collate is default_collate and (rows := _gather_rows(self.dataset, key)):
+            is_default = inspect.unwrap(self.collate) is default_collate
+            if is_default and (rows := _gather_rows(self.dataset, key)):
                 return rows
+            if fetch_many := getattr(self.dataset, "__getitems__", None):
+                return self.collate(fetch_many(key))
             return self.collate([self.dataset[index] for index in key])
         except StopIteration as error:  # It would end the epoch without a word.
             raise RuntimeError("the data set or collate_fn raised StopIteration") from error

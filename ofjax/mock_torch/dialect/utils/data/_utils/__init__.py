@@ -1,0 +1,1 @@
+"""PyTorch's paths to the loader's parts."""

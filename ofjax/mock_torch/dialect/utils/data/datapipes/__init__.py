@@ -1,0 +1,1 @@
+"""PyTorch's DataPipes, which ofjax lacks."""

@@ -1,0 +1,1 @@
+"""The DataPipes that are streams."""
