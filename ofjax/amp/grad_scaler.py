@@ -72,6 +72,18 @@ class GradScaler:
         """The current scale."""
         return self._scale.item() if self._enabled else 1.0
 
+    def get_growth_factor(self) -> float:
+        """What the scale is multiplied by after enough good steps."""
+        return self._policy[0]
+
+    def get_backoff_factor(self) -> float:
+        """What the scale is multiplied by after an overflow."""
+        return self._policy[1]
+
+    def get_growth_interval(self) -> int:
+        """How many good steps in a row make the scale grow."""
+        return self._policy[2]
+
     def scale(self, outputs: Any) -> Any:
         """A loss, or each of several, times the scale. In its Graph, `backward` does that."""
         scaling = context.around_backward
@@ -101,14 +113,16 @@ class GradScaler:
                 overwrite(grad, unscaled)
         self._is_finite[optimizer] = self._all_finite(grads)
 
-    def step(self, optimizer: Optimizer) -> Any:
+    def step(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
         """Unscale the gradients if need be, and step the optimizer if they are finite."""
         if not self._enabled:
-            return optimizer.step()
+            return optimizer.step(*args, **kwargs)
+        if kwargs.get("closure", args[0] if args else None) is not None:
+            raise RuntimeError("a GradScaler takes no closure, whose gradients it cannot unscale")
         if optimizer not in self._is_finite or optimizer in self._stepped:
             self.unscale_(optimizer)
         self._stepped.add(optimizer)
-        return optimizer.step() if self._is_finite[optimizer] else None
+        return optimizer.step(*args, **kwargs) if self._is_finite[optimizer] else None
 
     def update(self, new_scale: float | Tensor | None = None) -> None:
         """End the step: adjust the scale by whether there was an overflow, or else set it."""

@@ -62,7 +62,7 @@ class Adam(MomentOptimizer):
             static={
                 "decoupled_decay": self._decouples_decay
                 or group.get("decoupled_weight_decay", False),
-                "bias_correction": group["do_bias_correction"],
+                "bias_correction": group.get("do_bias_correction", True),
                 "maximize": group["maximize"],
             },
         )

@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 from ofjax._tensor import Tensor
 from ofjax.functions.creation import full_like
 from ofjax.optim.optimizer import Optimizer, ParamGroup, Params, Rule, require_not_negative
-from ofjax.optim.saved_groups import FOLLOWS_PYTORCH
 from ofjax_ops import optim as ops
 
 
@@ -109,7 +108,7 @@ class RMSprop(Optimizer):
             ),
             static={
                 "centered": group["centered"],
-                "eps_under_root": not group.get(FOLLOWS_PYTORCH),
+                "eps_under_root": not self._follows_pytorch(group),
                 "maximize": group["maximize"],
             },
         )

@@ -1,6 +1,6 @@
 """L-BFGS. The values decide its course, so it is a loop in Python, and not a rule."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -13,6 +13,7 @@ from ofjax.optim.line_search import Point, strong_wolfe
 from ofjax.optim.optimizer import Optimizer, ParamGroup, Params, require_not_negative
 
 _LEAST_CURVATURE = 1e-10
+_MOST_PROBES = 25
 
 
 class LBFGS(Optimizer):
@@ -36,6 +37,8 @@ class LBFGS(Optimizer):
 
     _pytorch_options = ("lr", "max_iter", "max_eval", "history_size")
     _pytorch_names: ClassVar = {"old_dirs": "old_diffs", "old_stps": "old_step_size"}
+    # The state's lists of moves, of the gradient's changes over them, and of their weights.
+    _history: ClassVar[tuple[str, ...]] = ("old_step_size", "old_diffs", "ro")
 
     def __init__(
         self,
@@ -86,14 +89,15 @@ class LBFGS(Optimizer):
         for moves_left in reversed(range(group["max_iter"])):
             if _largest(grad) <= group["tolerance_grad"]:
                 break
-            direction, step = _plan(state, grad, group)
+            direction, step = _plan(state, grad, group, self._history)
             start = Point(0, loss, float(grad.dot(direction)), grad)
             if start.slope > -tolerance:
                 break
             origin = _joined(group["params"])
             if group["line_search_fn"]:
                 probe = partial(self._probe, closure, origin, direction)
-                step, loss, _, grad = strong_wolfe(probe, start, step, _largest(direction))
+                budget = self._most_probes(int(group["max_eval"]) - state["func_evals"] + spent)
+                step, loss, _, grad = strong_wolfe(probe, start, step, _largest(direction), budget)
                 self._move(origin, step * direction)
             elif moves_left:
                 _, loss, _, grad = self._probe(closure, origin, direction, step)
@@ -106,8 +110,11 @@ class LBFGS(Optimizer):
                 or step * _largest(direction) <= tolerance
             ):
                 break
-        self.state["step"] += 1
+        self._count_step()
         return first
+
+    def _most_probes(self, evaluations_left: int) -> int:
+        return _MOST_PROBES
 
     def _evaluate(self, closure: Callable[[], Any]) -> tuple[Any, Tensor]:
         """The loss, and all the gradients as one vector."""
@@ -144,38 +151,46 @@ def _largest(vector: Tensor) -> float:
     return float(vector.abs().amax())
 
 
-def _plan(state: dict[str, Any], grad: Tensor, group: ParamGroup) -> tuple[Tensor, float]:
+def _plan(
+    state: dict[str, Any], grad: Tensor, group: ParamGroup, history: Sequence[str]
+) -> tuple[Tensor, float]:
     """Learn from the last move, and return the direction of the next, and a first step along it."""
     step = group["lr"]
     if state.setdefault("n_iter", 0):
         _remember(
-            state, state["d"] * state["t"], grad - state["prev_flat_grad"], group["history_size"]
+            state,
+            state["d"] * state["t"],
+            grad - state["prev_flat_grad"],
+            history,
+            group["history_size"],
         )
     else:
-        state.update(old_step_size=[], old_diffs=[], ro=[], H_diag=1.0)
+        state.update({name: [] for name in history}, H_diag=1.0)
         step /= max(float(grad.abs().sum()), 1)
-    direction = _times_inverse_hessian(state, -grad)
+    direction = _times_inverse_hessian(state, history, -grad)
     state.update(n_iter=state["n_iter"] + 1, d=direction, t=step, prev_flat_grad=grad)
     return direction, step
 
 
-def _remember(state: dict[str, Any], move: Tensor, change: Tensor, history_size: int) -> None:
+def _remember(
+    state: dict[str, Any], move: Tensor, change: Tensor, history: Sequence[str], history_size: int
+) -> None:
     """Keep a move and the change of the gradient over it, if they show a positive curvature."""
     curvature = change.dot(move)
     if float(curvature) > _LEAST_CURVATURE:
-        for name, newest in (("old_step_size", move), ("old_diffs", change), ("ro", 1 / curvature)):
+        for name, newest in zip(history, (move, change, 1 / curvature)):
             state[name] = [*state[name], newest][-history_size:] if history_size else []
         state["H_diag"] = curvature / change.dot(change)
 
 
-def _times_inverse_hessian(state: dict[str, Any], vector: Tensor) -> Tensor:
+def _times_inverse_hessian(state: dict[str, Any], history: Sequence[str], vector: Tensor) -> Tensor:
     """The two-loop recursion."""
-    history = list(zip(state["old_step_size"], state["old_diffs"], state["ro"]))
+    entries = list(zip(*(state[name] for name in history)))
     shares = []
-    for move, change, weight in reversed(history):
+    for move, change, weight in reversed(entries):
         shares.append(move.dot(vector) * weight)
         vector = vector - shares[-1] * change
     vector = vector * state["H_diag"]
-    for move, change, weight in history:
+    for move, change, weight in entries:
         vector = vector + (shares.pop() - change.dot(vector) * weight) * move
     return vector

@@ -9,7 +9,6 @@ from ofjax._tensor import Tensor
 _DECREASE = 1e-4  # The share of the decrease that the first slope promises which must come true.
 _CURVATURE = 0.9  # The share of the first slope's steepness that may remain.
 _SMALLEST_MOVE = 1e-9
-_MOST_PROBES = 25
 
 
 class Point(NamedTuple):
@@ -22,14 +21,14 @@ class Point(NamedTuple):
 
 
 def strong_wolfe(
-    probe: Callable[[float], Point], start: Point, guess: float, reach: float
+    probe: Callable[[float], Point], start: Point, guess: float, reach: float, budget: int
 ) -> Point:
     """A point that is low enough and flat enough, or else the best found, starting from `guess`.
 
-    `reach` is the most that a step of 1 changes a parameter.
+    `reach` is the most that a step of 1 changes a parameter. `budget` probes may follow the first.
     """
     previous, point = start, probe(guess)
-    for used in range(_MOST_PROBES):
+    for used in range(budget):
         if _is_too_high(point, start) or (used > 1 and point.loss >= previous.loss):
             break
         if _is_flat(point, start):
@@ -40,7 +39,7 @@ def strong_wolfe(
         previous, point = point, probe(_cubic_minimum(previous, point, nearest, 10 * point.step))
     else:
         return _lower_first(start, point)[0]
-    return _narrow(probe, start, *_lower_first(previous, point), reach, _MOST_PROBES - used)
+    return _narrow(probe, start, *_lower_first(previous, point), reach, budget - used)
 
 
 def _narrow(

@@ -15,6 +15,7 @@ from ofjax.core.context import context
 from ofjax.core.dispatch.dispatcher import run, value_of
 from ofjax.core.dispatch.queueing import cut
 from ofjax.core.dtype import float64
+from ofjax.core.hooks import RemovableHandle
 from ofjax.core.staging.capture import Feed, numbers_for
 from ofjax.core.tensor.base import by_placement, wrap
 from ofjax.core.tensor.mutation import write, write_all
@@ -35,6 +36,7 @@ from ofjax.optim.saved_groups import (
     require_saved,
 )
 from ofjax.optim.sparse import used_rows
+from ofjax.optim.step_hooks import add_hook, hooks_of, runs_hooks
 from ofjax_ops import optim as ops
 
 Params = Iterable[Tensor] | Iterable[dict[str, Any]]
@@ -65,9 +67,9 @@ class Rule(NamedTuple):
     data: tuple[float, ...]
     static: dict[str, Any]
 
-    def counted(self) -> Rule:
-        """This rule, with the number of each parameter's own step after its data."""
-        static = self.static | {"inner": self.function}
+    def counted(self, takes_step: bool = True) -> Rule:
+        """This rule, with a count of each parameter's own steps, perhaps taken after its data."""
+        static = self.static | {"inner": self.function, "takes_step": takes_step}
         return Rule(ops.counted, ("step", *self.state), self.data, static)
 
 
@@ -106,6 +108,11 @@ class Optimizer:
     _pytorch_names: ClassVar[Mapping[str, str]] = {}
     # Whether its rule treats each element by itself, and so can be applied to some rows alone.
     _takes_rows: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if (step := runs_hooks(cls.step)) is not cls.step:
+            cls.step = step  # type: ignore[method-assign]
 
     def __init__(self, parameters: Params, options: dict[str, Any]) -> None:
         if isinstance(parameters, Tensor):
@@ -173,9 +180,12 @@ class Optimizer:
         """The rule for an external table."""
         return self._rule(group)
 
+    def _follows_pytorch(self, group: ParamGroup) -> bool:
+        return bool(group.get(FOLLOWS_PYTORCH))
+
     def _with_step(self, rule: Rule, group: ParamGroup) -> Rule:
         """The rule, given the number of the step: the optimizer's, or else each parameter's."""
-        if group.get(FOLLOWS_PYTORCH):
+        if self._follows_pytorch(group):
             return rule.counted()
         return Rule(rule.function, rule.state, (*rule.data, self.state["step"] + 1), rule.static)
 
@@ -185,6 +195,15 @@ class Optimizer:
             return full((), 0, dtype=float64, device=param._place.whole)
         return wrap(Zeros(param._spec))
 
+    def register_step_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(optimizer, args, kwargs)` before each step. It may return other arguments."""
+        return add_hook(self, "before_step", hook)
+
+    def register_step_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(optimizer, args, kwargs)` after each step."""
+        return add_hook(self, "after_step", hook)
+
+    @runs_hooks
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient.
 
@@ -201,8 +220,11 @@ class Optimizer:
             cut(ends_step=True)
             if self._takes_rows:
                 self._update_tables(lambda param: rows_in(param._grad))
-            self.state["step"] += 1
+            self._count_step()
         return result
+
+    def _count_step(self) -> None:
+        self.state["step"] += 1
 
     def _update_tables(self, gradient_of: Callable[[Tensor], RowGradient | None]) -> None:
         """Update the external tables, on the host. As in OneFlow, that uses their gradients up."""
@@ -219,6 +241,10 @@ class Optimizer:
 
         Parameters that share elements take turns, so that each starts from the other's result.
         """
+        if context.capture is not None and any(
+            hooks_of(self, event) for event in ("before_step", "after_step")
+        ):
+            raise RuntimeError(f"a Graph cannot run the step hooks of {type(self).__name__}")
         due = [[p for p in group["params"] if p._grad is not None] for group in self.param_groups]
         rounds = in_rounds([p for params in due for p in params])
         if len(rounds) == 1:

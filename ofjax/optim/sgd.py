@@ -24,6 +24,7 @@ class SGD(Optimizer):
     _pytorch_options = ("lr", "momentum", "dampening", "weight_decay", "nesterov")
     _takes_rows = True
     _pytorch_names: ClassVar = {"momentum_buffer": "momentum_buf"}
+    _velocity: ClassVar[str] = "momentum_buf"
 
     def __init__(
         self,
@@ -48,20 +49,23 @@ class SGD(Optimizer):
     def _rule(self, group: ParamGroup) -> Rule:
         # A momentum that is cycled may pass through zero.
         has_momentum = group["momentum"] or "max_momentum" in group
-        follows_pytorch = group.get(FOLLOWS_PYTORCH)
+        follows_pytorch = self._follows_pytorch(group)
         rule = Rule(
             ops.pytorch_sgd if follows_pytorch else ops.sgd,
-            state=("momentum_buf",) if has_momentum else (),
+            state=(self._velocity,) if has_momentum else (),
             data=(group["lr"], group["momentum"], group["dampening"], group["weight_decay"]),
             static={"nesterov": group["nesterov"], "maximize": group["maximize"]},
         )
-        return rule.counted() if follows_pytorch else rule
+        return rule.counted() if self._counts_steps(group) else rule
+
+    def _counts_steps(self, group: ParamGroup) -> bool:
+        return self._follows_pytorch(group)
 
     def _initial(self, name: str, param: Tensor, group: ParamGroup) -> Tensor:
         start = super()._initial(name, param, group)
         # PyTorch counts no steps here, but has a velocity only after the first.
         return (
-            start + 1 if name == "step" and "momentum_buf" in self.state.get(param, ()) else start
+            start + 1 if name == "step" and self._velocity in self.state.get(param, ()) else start
         )
 
     def _differs_from_pytorch(self, group: dict[str, Any], is_behind: bool) -> bool:

@@ -32,8 +32,20 @@ def get_ema_avg_fn(decay: float = 0.999) -> Average:
 
 def get_ema_multi_avg_fn(decay: float = 0.999) -> AverageInPlace:
     """`get_ema_avg_fn` as a `multi_avg_fn`."""
-    avg_fn = get_ema_avg_fn(decay)
+    return _in_place(get_ema_avg_fn(decay))
 
+
+def get_swa_avg_fn() -> Average:
+    """The default `avg_fn`, in which every model that is shown counts alike."""
+    return _plain_average
+
+
+def get_swa_multi_avg_fn() -> AverageInPlace:
+    """`get_swa_avg_fn` as a `multi_avg_fn`."""
+    return _in_place(_plain_average)
+
+
+def _in_place(avg_fn: Average) -> AverageInPlace:
     def update(averages: list[Tensor], news: list[Tensor], count: Tensor) -> None:
         for average, new in zip(averages, news):
             average.copy_(avg_fn(average, new, count))

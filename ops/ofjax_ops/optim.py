@@ -94,13 +94,15 @@ def pytorch_sgd(
     momentum: Array,
     dampening: Array,
     weight_decay: Array,
-    step: Array,
+    step: Array | None = None,
     *,
     nesterov: bool,
     maximize: bool,
 ) -> State:
     """`sgd` whose first step is not dampened, and whose `maximize` reverses only the gradient."""
-    rates = lr, momentum, jnp.where(step == 1, 0, dampening), weight_decay
+    if step is not None:  # Without dampening, nobody need count.
+        dampening = jnp.where(step == 1, 0, dampening)
+    rates = lr, momentum, dampening, weight_decay
     return sgd(param, -grad if maximize else grad, state, *rates, nesterov=nesterov, maximize=False)
 
 
@@ -299,6 +301,46 @@ def adadelta(
     return param - lr * change, square, _mean_square(state[1], change, rho)
 
 
+def rprop(
+    param: Array,
+    grad: Array,
+    state: State,
+    shrink: Array,
+    grow: Array,
+    least: Array,
+    most: Array,
+    *,
+    maximize: bool,
+) -> State:
+    """Rprop. The state is the last gradient that was followed, and each element's step size."""
+    shrink, grow, least, most = _like(param, shrink, grow, least, most)
+    grad = -grad if maximize else grad
+    agreement = grad * state[0]
+    factor = jnp.where(agreement > 0, grow, jnp.where(agreement < 0, shrink, 1))
+    size, grad = jnp.clip(state[1] * factor, least, most), jnp.where(agreement < 0, 0, grad)
+    return param - jnp.sign(grad) * size, grad, size
+
+
+def asgd(
+    param: Array,
+    grad: Array,
+    state: State,
+    lr: Array,
+    lambd: Array,
+    alpha: Array,
+    t0: Array,
+    weight_decay: Array,
+    step: Array,
+    *,
+    maximize: bool,
+) -> State:
+    """Averaged SGD. The state is this step's rate and share of the average, and the average."""
+    rate, share, kept = _like(param, state[0], state[1], 1 - lambd * state[0])
+    param = kept * param - rate * _downhill(param, grad, weight_decay, maximize)
+    average = jnp.where(share == 1, param, state[2] + share * (param - state[2]))
+    return param, lr / (1 + lambd * lr * step) ** alpha, 1 / jnp.maximum(step - t0, 1), average
+
+
 def ftrl(
     param: Array,
     grad: Array,
@@ -350,11 +392,13 @@ def counted(
     state: State,
     *hyperparameters: Array,
     inner: Callable[..., State],
+    takes_step: bool = True,
     **static: Any,
 ) -> State:
-    """The `inner` rule, whose last argument is the step, by a count that leads the state."""
+    """The `inner` rule, with a count that leads the state, and may be its last argument."""
     step = state[0] + 1
-    param, *rest = inner(param, grad, state[1:], *hyperparameters, step, **static)
+    data = (*hyperparameters, step) if takes_step else hyperparameters
+    param, *rest = inner(param, grad, state[1:], *data, **static)
     return param, step, *rest
 
 

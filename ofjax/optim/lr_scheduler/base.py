@@ -102,18 +102,22 @@ class LRScheduler:
         # From the end, because OneFlow saves a warm-up as one more scheduler at the front.
         for scheduler, saved in zip(self._nested()[::-1], state.pop("schedulers", ())[::-1]):
             scheduler.load_state_dict(saved)
-        for function, saved in zip(
-            vars(self).get(self._functions, ()), state.pop(self._functions, ())
-        ):
-            if saved:
-                vars(function).update(saved)
-        vars(self).update(state)
+        self._take_over(state)
         if "last_step" in state and "_last_lr" not in state:  # Older PyTorch does not save them.
             self._last_lr = [
                 self._rate(i, lr, self.last_step) for i, lr in enumerate(self.base_lrs)
             ]
         if is_in_charge:
             self._resume()
+
+    def _take_over(self, state: dict[str, Any]) -> None:
+        """Set the attributes, and those of the user's callable objects."""
+        for function, saved in zip(
+            vars(self).get(self._functions, ()), state.pop(self._functions, ())
+        ):
+            if saved:
+                vars(function).update(saved)
+        vars(self).update(state)
 
     def _translate(self, state: dict[str, Any]) -> None:
         """Change PyTorch's state into this scheduler's, and nothing else."""

@@ -2,11 +2,13 @@
 
 import bisect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from ofjax.optim.lr_scheduler.base import LRScheduler
 from ofjax.optim.optimizer import Optimizer
 from ofjax.optim.saved_groups import require_saved
+
+S = TypeVar("S", bound=LRScheduler)
 
 
 class SequentialLR(LRScheduler):
@@ -28,7 +30,7 @@ class SequentialLR(LRScheduler):
                 f"{len(schedulers)} schedulers need {len(schedulers) - 1} milestones and "
                 f"rescaling flags, but got {milestones} and {interval_rescaling}"
             )
-        self.schedulers, self.milestones = _all_of(optimizer, schedulers), list(milestones)
+        self.schedulers, self.milestones = all_of(optimizer, schedulers), list(milestones)
         self.interval_rescaling = list(interval_rescaling)
         super().__init__(optimizer, last_step, verbose)
 
@@ -39,20 +41,20 @@ class SequentialLR(LRScheduler):
         return self.schedulers[passed]._rate(group, base_lr, step)
 
     def _pytorch_rate(self, group: int, current: float, step: int) -> float:
-        passed, start = _phase(self.milestones, step)
+        passed, start = phase_of(self.milestones, step)
         return self.schedulers[passed]._pytorch_rate(group, current, step - start)
 
     def _translate(self, state: dict[str, Any]) -> None:
         require_saved(self, state, ("_schedulers", "_milestones", "last_epoch"))
         milestones, parts = list(state.pop("_milestones")), _translated_parts(self, state)
-        passed, start = _phase(milestones, state["last_epoch"])
+        passed, start = phase_of(milestones, state["last_epoch"])
         _require_step(parts[passed], state["last_epoch"] - start)
         state.update(milestones=milestones, interval_rescaling=[True] * len(milestones))
         _put_parts(state, parts)
         super()._translate(state)
 
 
-def _phase(milestones: list[int], step: int) -> tuple[int, int]:
+def phase_of(milestones: list[int], step: int) -> tuple[int, int]:
     """The number of the scheduler that has this step, and the step at which it started."""
     passed = bisect.bisect_right(milestones, step)
     return passed, milestones[passed - 1] if passed else 0
@@ -62,7 +64,7 @@ class ChainedScheduler(LRScheduler):
     """Applies several schedules at once: each one's rate is the next one's initial rate."""
 
     def __init__(self, schedulers: Sequence[LRScheduler]) -> None:
-        self.schedulers = _all_of(schedulers[0].optimizer, schedulers)
+        self.schedulers = all_of(schedulers[0].optimizer, schedulers)
         super().__init__(schedulers[0].optimizer)
 
     def _rate(self, group: int, base_lr: float, step: int) -> float:
@@ -116,7 +118,8 @@ def _put_parts(state: dict[str, Any], parts: list[dict[str, Any]]) -> None:
     state.update(schedulers=parts, base_lrs=parts[0]["base_lrs"])
 
 
-def _all_of(optimizer: Optimizer, schedulers: Sequence[LRScheduler]) -> list[LRScheduler]:
+def all_of(optimizer: Optimizer, schedulers: Sequence[S]) -> list[S]:
+    """The schedulers as a list, if all of them belong to this optimizer."""
     if any(scheduler.optimizer is not optimizer for scheduler in schedulers):
         raise ValueError("schedulers that are combined must all have the same optimizer")
     return list(schedulers)

@@ -1,6 +1,5 @@
 """Schedules that are a fixed formula of the initial rate and the step."""
 
-import bisect
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -54,7 +53,9 @@ class MultiStepLR(Decay):
         super().__init__(optimizer, last_step, verbose)
 
     def get_lr(self, base_lr: float, step: int) -> float:
-        return base_lr * self.gamma ** bisect.bisect_right(self.milestones, step)
+        # PyTorch keeps the milestones in a Counter.
+        passed = sum(count for at, count in Counter(self.milestones).items() if at <= step)
+        return base_lr * self.gamma**passed
 
     def _translate(self, state: dict[str, Any]) -> None:
         super()._translate(state)
@@ -223,14 +224,19 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         self.decay_rate, self.restart_limit = decay_rate, restart_limit
         super().__init__(optimizer, last_step, verbose)
 
-    def get_lr(self, base_lr: float, step: int) -> float:
+    def _locate(self, step: float) -> tuple[float, float, int]:
+        """How many restarts a step follows, how far it is into its period, and that period."""
         period = self.T_0
         restarts, step = divmod(step, period) if self.T_mult == 1 else (0, step)
         while step >= period:
             restarts, step, period = restarts + 1, step - period, period * self.T_mult
+        return restarts, step, period
+
+    def get_lr(self, base_lr: float, step: int) -> float:
+        restarts, position, period = self._locate(step)
         if 0 < self.restart_limit <= restarts:
             return self.eta_min
-        return half_cosine(base_lr * self.decay_rate**restarts, self.eta_min, step / period)
+        return half_cosine(base_lr * self.decay_rate**restarts, self.eta_min, position / period)
 
     def _pytorch_rate(self, group: int, current: float, step: int) -> float:
         return super()._pytorch_rate(group, current, step + self._lead)  # type: ignore[arg-type]
