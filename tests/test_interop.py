@@ -287,3 +287,61 @@ def test_a_normalised_weight_follows_the_state():
     apply, state = pure(model)
     state["params"]["weight_g"] *= 2
     assert_close(apply(state, None, x)[0], expected)
+
+
+class Curved(nn.Module):
+    """It has second derivatives, which differ from those of its arithmetic."""
+
+    class Tripled(flow.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.clone())
+        backward = staticmethod(lambda ctx, grad: 3 * grad)
+
+    def __init__(self):
+        super().__init__()
+        self.linear, self.norm = nn.Linear(3, 4), nn.LayerNorm(4)
+
+    def forward(self, x):
+        y = F.gelu(self.norm(self.linear(x)))
+        return (self.Tripled.apply(y).sin() * y.detach() ** 2).sum()
+
+
+@pytest.mark.parametrize(
+    "outer, inner",
+    [
+        (jax.jacfwd, jax.grad),
+        pytest.param(jax.jacrev, jax.grad, marks=pytest.mark.slow),
+        pytest.param(jax.jacfwd, jax.jacfwd, marks=pytest.mark.slow),
+        pytest.param(jax.jacrev, jax.jacfwd, marks=pytest.mark.slow),
+    ],
+)
+def test_second_derivatives_in_either_mode_are_the_tapes(outer, inner):
+    model, x = Curved(), flow.randn(3)
+    apply, state = pure(model)
+    found = jax.jit(outer(inner(lambda x: apply(state, None, x)[0])))(x.numpy())
+    assert_close(found, flow.autograd.hessian(model, x), 1e-4)
+
+
+def test_forward_mode_moves_parameters_and_inputs_and_repeats_the_draws():
+    model, x = nn.Sequential(nn.Dropout(), Curved()), flow.randn(5, 3).numpy()
+    apply, state = pure(model)
+
+    def value(params, x):
+        return apply(state | {"params": params}, jax.random.key(1), x)[0]
+
+    point = state["params"], x
+    direction = jax.tree.map(jnp.cos, point)
+    result, slope = jax.jvp(value, point, direction)
+    products = jax.tree.map(jnp.vdot, jax.grad(value, (0, 1))(*point), direction)
+    assert_close(result, value(*point))
+    assert_close(slope, sum(jax.tree.leaves(products)), 1e-4)
+
+
+def test_a_hook_that_is_not_linear_holds_in_reverse_mode():
+    class Clipped(nn.Module):
+        def forward(self, x):
+            x.register_hook(lambda grad: grad.clamp(-1, 1))
+            return (x * x).sum()
+
+    apply, state = pure(Clipped())
+    slope = jax.grad(lambda x: apply(state, None, x)[0])(np.array([0.25, 4], "f4"))
+    assert slope.tolist() == [0.5, 1]

@@ -2,8 +2,9 @@
 
 import copy
 import itertools
+import weakref
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -12,10 +13,11 @@ from jax import Array
 
 from ofjax._tensor import Tensor
 from ofjax.core.context import context
-from ofjax.core.staging.staged_function import Arguments
+from ofjax.core.dispatch.promotion import is_inexact
+from ofjax.core.tensor.storage import Storage
 from ofjax.core.trees import Frame, leaves
 from ofjax.engine.place import CPU, GlobalLayout
-from ofjax.engine.value import Spec
+from ofjax.engine.value import Spec, Zeros
 from ofjax.functions.exchange import from_jax, to_jax
 from ofjax.interop.taped_function import TapedFunction
 from ofjax.interop.wrapping import split
@@ -23,6 +25,7 @@ from ofjax.nn.modules.module import Module, as_source_for
 from ofjax_ops import checks
 
 State = dict[str, dict[str, Any]]
+Originals = weakref.WeakValueDictionary[str, Tensor]
 
 
 def _state_of(module: Module) -> State:
@@ -56,45 +59,40 @@ class _Recorded:
     """A module at one signature. `changed` names the state that follows its outputs."""
 
     def __init__(
-        self, module: Module, original: Module, arguments: Frame, specs: tuple[Spec, ...]
+        self, module: Module, originals: Originals, arguments: Frame, specs: tuple[Spec, ...]
     ) -> None:
-        # Whatever the recording leaves in the module's attributes, it leaves in a copy.
-        self._module, self._original, self._arguments = _copy_of(module), original, arguments
-        self.taped = TapedFunction(self._forward, specs)
+        self._originals, self._arguments = originals, arguments
+        state = _state_of(module)
+        is_trained = [tensor.requires_grad for tensor in _entries(state, state)]
+        is_trained += [is_inexact(spec.dtype) for spec in specs[len(is_trained) :]]
+        wanted = [position for position, is_wanted in enumerate(is_trained) if is_wanted]
+        # Whatever a recording leaves in the module's attributes, it leaves in a copy.
+        self.taped = TapedFunction(lambda: partial(self._forward, _copy_of(module)), specs, wanted)
 
-    def _forward(self, *inputs: Tensor) -> tuple[list[Tensor], list[Tensor | None]]:
-        state = _state_of(self._module)
+    def _forward(self, module: Module, *inputs: Tensor) -> list[Tensor]:
+        state = _state_of(module)
         own = _entries(state, state)
         for tensor, given in zip(own, inputs):
-            is_trained = tensor.requires_grad
-            tensor._storage, tensor._view = given._storage, None
-            tensor.requires_grad_(False).requires_grad_(is_trained)
-        given_leaves = [x.requires_grad_(x.dtype.is_inexact) for x in inputs[len(own) :]]
+            tensor._storage, tensor._view, tensor._edge = given._storage, None, given._edge
+            tensor._leaf = given.grad_fn
         before = [tensor._storage.value for tensor in own]
-        args, kwargs = self._arguments.filled(leaf.clone() for leaf in given_leaves)
-        self.outputs, outputs = split(self._module(*args, **kwargs))
+        args, kwargs = self._arguments.filled(inputs[len(own) :])
+        self.outputs, outputs = split(module(*args, **kwargs))
         self._refuse_the_original()
-        after, names = (
-            _state_of(self._module),
-            [(kind, name) for kind in state for name in state[kind]],
-        )
+        after, names = _state_of(module), [(kind, name) for kind in state for name in state[kind]]
         self.changed = [
             (k, n) for (k, n), old in zip(names, before) if after[k][n]._storage.value is not old
         ]
-        return [*outputs, *[after[kind][name].detach() for kind, name in self.changed]], [
-            *own,
-            *given_leaves,
-        ]
+        return [*outputs, *[after[kind][name].detach() for kind, name in self.changed]]
 
     def _refuse_the_original(self) -> None:
         assert context.capture is not None
-        for tensors in _state_of(self._original).values():
-            for name, tensor in tensors.items():
-                if tensor._storage in context.capture.placeholders:
-                    raise RuntimeError(
-                        f"forward reaches {name!r} through a closure or a global, where the state "
-                        "cannot replace it. Reach it through the attributes of self."
-                    )
+        for name, tensor in self._originals.items():
+            if tensor._storage in context.capture.placeholders:
+                raise RuntimeError(
+                    f"forward reaches {name!r} through a closure or a global, where the state "
+                    "cannot replace it. Reach it through the attributes of self."
+                )
 
 
 def pure(module: Module) -> tuple[Callable[..., tuple[Any, State]], State]:
@@ -125,10 +123,15 @@ def pure_in_mode(module: Module, training: bool) -> tuple[Callable[..., tuple[An
         raise ValueError("the state of a pure function cannot be a partial sum")
     # A global module's inputs count as broadcast, however the caller has sharded them.
     home = places[0].whole if places else CPU
+    start = {kind: {n: to_jax(t) for n, t in items.items()} for kind, items in model.items()}
+    # JAX's caches may keep the rules for derivatives, and so these, which must hold no weights.
+    originals = Originals(pair for items in _state_of(module).values() for pair in items.items())
+    for tensor in _entries(model, model):
+        tensor._storage, tensor._view = Storage(Zeros(tensor._spec)), None
 
     @lru_cache(maxsize=32)
     def recorded(arguments: Frame, specs: tuple[Spec, ...], autocast: tuple) -> _Recorded:
-        return _Recorded(snapshot, module, arguments, specs)
+        return _Recorded(snapshot, originals, arguments, specs)
 
     def apply(state: State, key: Any, /, *inputs: Any, **options: Any) -> tuple[Any, State]:
         arguments, data = split((inputs, options))
@@ -140,7 +143,7 @@ def pure_in_mode(module: Module, training: bool) -> tuple[Callable[..., tuple[An
         )
         specs = tuple(Spec(x.shape, x.dtype, place) for x, place in zip(arrays, homes))
         call = recorded(arguments, specs, context.autocast)
-        found = call.taped.function(Arguments(arrays, _keys(key, call.taped.key_count)))
+        found = call.taped(arrays, _keys(key, call.taped.key_count))
         results = list(found.outputs)
         for fault in found.fault:
             results = _checked(results, fault, call.taped.error_factories)
@@ -149,7 +152,7 @@ def pure_in_mode(module: Module, training: bool) -> tuple[Callable[..., tuple[An
             new[kind][name] = array
         return call.outputs.filled(results), new
 
-    return apply, {kind: {n: to_jax(t) for n, t in items.items()} for kind, items in model.items()}
+    return apply, start
 
 
 def _keys(key: Any, count: int) -> list[Array]:

@@ -1,8 +1,4 @@
-"""A recording of a forward and a backward pass, as one differentiable JAX function.
-
-The recording is cut where the backward pass starts. The two halves become the rules of a
-`jax.custom_vjp`, so that JAX's gradient is the one that the tape gave.
-"""
+"""A recording of a forward and a backward pass, as a JAX function for each."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,7 +6,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ofjax.core.dispatch.bound_op import pull, substitute
 from ofjax.core.dispatch.dispatcher import read
 from ofjax.core.staging.staged_function import (
     Arguments,
@@ -33,58 +28,41 @@ class BackwardPass(NamedTuple):
 
     Attributes:
         start: The number of its first entry.
-        seeds: By the position of an output, the placeholder for its gradient.
-        grads: By the position of an input, its gradient.
+        seeds: The placeholders for the gradients of the outputs.
+        grads: The gradients of the inputs.
     """
 
     start: int
-    seeds: dict[int, Value]
-    grads: dict[int, Value]
+    seeds: Sequence[Value]
+    grads: Sequence[Value]
 
 
-def with_vjp(
+def halves(
     recording: Recording,
     arguments: Arguments,
     results: Results,
     backward: BackwardPass,
     fixed: Sequence[Value],
-) -> JaxFunction:
-    """From inputs and feeds to outputs and any fault, with `fixed` for `arguments.fixed`."""
-    seeds, grads = list(backward.seeds.values()), list(backward.grads.values())
-    # The forward half leaves its residuals as state, which the backward half takes.
+) -> tuple[JaxFunction, JaxFunction]:
+    """From inputs and feeds to outputs and any fault, and from the seeds to the gradients.
+
+    The first leaves its residuals as state, which the second takes. It holds `fixed` for
+    `arguments.fixed`.
+    """
     residuals = _residuals(recording, backward)
     first = _closed(recording, arguments, results._replace(state=residuals), fixed)
-    second = _closed(recording, Arguments(seeds, state=residuals), Results(grads), [])
-    seeded, differentiated = list(backward.seeds), list(backward.grads)
-
-    @jax.custom_vjp
-    def function(given: Arguments) -> Results:
-        return forward(given)[0]
-
-    def forward(given: Arguments) -> tuple[Results, Sequence[Any]]:
-        found = first(given)
-        return found._replace(state=()), found.state
-
-    # JAX keeps this function, so it must not refer to the recording's values.
-    absent = Arguments([None] * len(arguments.inputs), [None] * len(arguments.feeds))
-
-    def gradients(saved: Sequence[Any], cotangents: Results) -> tuple[Arguments]:
-        given = [cotangents.outputs[position] for position in seeded]
-        found = pull(lambda seeds: second(Arguments(seeds, state=saved)).outputs, given)
-        return (absent._replace(inputs=substitute(absent.inputs, differentiated, found)),)
-
-    function.defvjp(forward, gradients)
-    return jax.jit(function)
+    takes = Arguments(backward.seeds, state=residuals)
+    return first, _closed(recording, takes, Results(backward.grads), [])
 
 
 def _residuals(recording: Recording, backward: BackwardPass) -> list[Value]:
     """The placeholders and results of the forward pass that the backward pass reads."""
-    wanted = {recording.slot_of(grad): grad.spec for grad in backward.grads.values()}
+    wanted = {recording.slot_of(grad): grad.spec for grad in backward.grads}
     trace = Trace.pruned(recording.entries[backward.start :], wanted)
     needs = trace.inputs | {
         slot: spec for slot, spec in wanted.items() if slot not in trace.results
     }
-    seeds = {seed.slot for seed in backward.seeds.values()}
+    seeds = {seed.slot for seed in backward.seeds}
     saved = [slot for slot in needs if recording.slots[slot] is None and slot not in seeds]
     return [Value(needs[slot], None, recording, slot) for slot in saved]
 
