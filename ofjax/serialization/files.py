@@ -6,7 +6,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 
 @contextlib.contextmanager
@@ -36,3 +36,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def writing_to(target: str | os.PathLike | IO[bytes]) -> Iterator[IO[bytes]]:
+    """A file that replaces the one at a path, or else the user's stream, which is then flushed."""
+    if isinstance(target, str | os.PathLike):
+        with replacing(Path(target)) as file:
+            yield file
+        return
+    if not hasattr(target, "write"):
+        raise TypeError(f"save needs a path or a stream after the object, not {target!r:.80}")
+    yield target
+    if hasattr(target, "flush"):  # As for `pickle.dump`, a stream needs only `write`.
+        target.flush()

@@ -19,9 +19,15 @@ TYPE_CODES = {
     dtypes.float16: ("kFloat16", 9),
     dtypes.bfloat16: ("kBFloat16", 11),
     dtypes.bool: ("kBool", 12),
+    dtypes.uint16: ("kUInt16", 13),
+    dtypes.uint32: ("kUInt32", 14),
+    dtypes.uint64: ("kUInt64", 15),
     dtypes.int16: ("kInt16", 17),
     dtypes.complex64: ("kComplex64", 20),
     dtypes.complex128: ("kComplex128", 21),
+    # OneFlow has no such types, so these codes are ofjax's own.
+    dtypes.float8_e4m3fn: ("kFloat8E4M3FN", 101),
+    dtypes.float8_e5m2: ("kFloat8E5M2", 102),
 }
 
 

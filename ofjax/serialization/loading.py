@@ -152,16 +152,17 @@ def _read_index(source: Path | IO[bytes], options: _Options) -> Any:
 
 
 def _read_pytorch(stream: IO[bytes], start: bytes, options: _Options) -> Any:
+    trusted = options.trust is Trust.ANY_FILE  # Only a zip file can have a signature.
     if is_pytorch_stream(start):
-        read = read_pytorch_stream
+        read = partial(read_pytorch_stream, trusted=trusted)
     elif start.startswith(b"PK\x03\x04"):
-        read = read_pytorch_zip
+        read = partial(read_pytorch_zip, trust=options.trust)
     elif start.startswith(b"ustar", 257):
-        read = read_pytorch_tar
+        read = partial(read_pytorch_tar, trusted=trusted)
     else:
         raise ValueError(
             f"it is no checkpoint: it {f'starts with {start[:64]!r}' if start else 'is empty'}"
         )
     if not options.takes_pytorch:
         raise ValueError("it looks like a file of PyTorch's, and support_pytorch_format is off")
-    return read(stream, options.map_location, options.trust is Trust.ANY_FILE)
+    return read(stream, options.map_location)

@@ -23,6 +23,8 @@ from ofjax.serialization.signature import Digests, sign
 from ofjax.serialization.streams import write_all
 
 _NEW = copyreg.__newobj__  # type: ignore[attr-defined]
+# NumPy alone could not read these, so they are stored as float32, as OneFlow does for bfloat16.
+_WIDENED = (dtypes.bfloat16, dtypes.float8_e4m3fn, dtypes.float8_e5m2)
 
 
 class _Elements(NamedTuple):
@@ -58,8 +60,8 @@ def raw_bytes(array: np.ndarray) -> memoryview:
     return np.ravel(array).view(np.uint8).data
 
 
-class Pickler(pickle._Pickler):
-    """`store` gives the state that says where a tensor's elements are."""
+class PlainPickler(pickle._Pickler):
+    """The pure-Python pickler, as it is before any library has extended it."""
 
     # Importing dill adds to the standard table, and its way with a class passes `save_global` by.
     dispatch: ClassVar = {
@@ -69,6 +71,10 @@ class Pickler(pickle._Pickler):
         type: pickle._Pickler.save_type,  # type: ignore[attr-defined]
         FunctionType: pickle._Pickler.save_global,  # type: ignore[attr-defined]
     }
+
+
+class Pickler(PlainPickler):
+    """`store` gives the state that says where a tensor's elements are."""
 
     def __init__(self, file: IO[bytes], store: Callable[[Tensor], dict[str, Any]]) -> None:
         self._file, self._digests = file, Digests()
@@ -94,8 +100,7 @@ class Pickler(pickle._Pickler):
         if isinstance(obj, _Elements):
             rebuild, arguments = np.empty(0).__reduce__()[:2]  # type: ignore[str-unpack]
             tensor = obj.tensor
-            # As in OneFlow, bfloat16 is widened: NumPy alone could not read it.
-            dtype = (dtypes.float32 if tensor.dtype is dtypes.bfloat16 else tensor.dtype).numpy
+            dtype = (dtypes.float32 if tensor.dtype in _WIDENED else tensor.dtype).numpy
             return rebuild, arguments, (1, tensor._shape, dtype, False, _Bytes(tensor, dtype))
         return NotImplemented
 

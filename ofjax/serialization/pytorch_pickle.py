@@ -12,19 +12,21 @@ from ofjax.core.device import Device
 from ofjax.core.layout import Layout
 from ofjax.core.size import Size
 from ofjax.core.tensor.view import View
+from ofjax.functions.creation import empty
 from ofjax.nn.parameter import Parameter
 from ofjax.serialization.format import CHUNK_BYTES
 from ofjax.serialization.tensors import MapLocation, as_instance, tensor_of
 from ofjax.serialization.unpickler import Pending, Unpickler
 
+
+def storage_class_of(dtype: dtypes.DType) -> str:
+    """The name of PyTorch's class for a storage of this dtype."""
+    return dtype.tensor_type.removeprefix("oneflow.").replace("Tensor", "Storage")
+
+
 # A storage's class and a dtype both stand for the dtype.
 DTYPES = {
-    name: dtype
-    for dtype in dtypes.dtypes()
-    for name in (
-        dtype.numpy.name,
-        dtype.tensor_type.removeprefix("oneflow.").replace("Tensor", "Storage"),
-    )
+    name: dtype for dtype in dtypes.dtypes() for name in (dtype.numpy.name, storage_class_of(dtype))
 }
 
 
@@ -51,9 +53,14 @@ def _parameter(data: Tensor, requires_grad: bool, hooks: Any, attributes: Any = 
     return as_instance(Parameter, data, requires_grad, attributes or {})
 
 
-def _with_attributes(rebuild: Any, kind: None, arguments: tuple, attributes: dict) -> Tensor:
+def _with_attributes(rebuild: Any, kind: Any, arguments: tuple, attributes: dict) -> Tensor:
     tensor = rebuild(*arguments)
-    return as_instance(Tensor, tensor, tensor.requires_grad, attributes)
+    kind = kind if isinstance(kind, type) and issubclass(kind, Tensor) else Tensor
+    return as_instance(kind, tensor, tensor.requires_grad, attributes)
+
+
+def _meta(dtype: dtypes.DType, shape: tuple, strides: tuple, requires_grad: bool) -> Tensor:
+    return empty(shape, dtype=dtype, device="meta", requires_grad=requires_grad)
 
 
 def _layout(name: str) -> Layout:
@@ -78,6 +85,8 @@ _NAMES: dict[str, Any] = DTYPES | {
     "_rebuild_parameter": _parameter,
     "_rebuild_parameter_with_state": _parameter,
     "_rebuild_from_type_v2": _with_attributes,
+    "_rebuild_meta_tensor_no_storage": _meta,
+    "UntypedStorage": dtypes.uint8,
     "_get_layout": _layout,
     "Parameter": _old_class(Parameter),
     "Variable": _old_class(Tensor),
@@ -107,6 +116,8 @@ class PyTorchReader(Unpickler):
             return super().find_class(module, name)
         if name in ("_rebuild_tensor", "_rebuild_tensor_v2"):
             return self.tensor
+        if name == "_rebuild_tensor_v3":
+            return self._tensor_of_bytes
         if name in _NAMES:
             return _NAMES[name]
         if (dotted := f"{module}.{name}") in self.allowed:
@@ -129,6 +140,12 @@ class PyTorchReader(Unpickler):
             self.stack[-1].requires_grad_(requires_grad and self.stack[-1].dtype.is_inexact)
         else:
             super().set_state()
+
+    def _tensor_of_bytes(self, stored: Stored, *arguments: Any) -> Tensor:
+        """A newer dtype has no class of storage, and comes among the tensor's own arguments."""
+        *geometry, dtype = arguments[:6]
+        typed = stored._replace(dtype=dtype, size=stored.size // dtype.itemsize)
+        return self.tensor(typed, *geometry, *arguments[6:])
 
     def tensor(
         self,

@@ -8,7 +8,11 @@ from typing import IO, Any
 import numpy as np
 
 from ofjax.serialization.pytorch_pickle import PyTorchReader, Stored, read_elements
+from ofjax.serialization.signature import Digests, is_ours
 from ofjax.serialization.tensors import MapLocation
+from ofjax.serialization.trust import Trust
+
+SIGNATURE_NAME = "ofjax-signature"
 
 
 def _fetch(archive: zipfile.ZipFile, folder: str, stored: Stored) -> np.ndarray:
@@ -22,7 +26,7 @@ def _fetch(archive: zipfile.ZipFile, folder: str, stored: Stored) -> np.ndarray:
         return read_elements(member, stored)
 
 
-def read_pytorch_zip(file: IO[bytes], map_location: MapLocation, trusted: bool) -> Any:
+def read_pytorch_zip(file: IO[bytes], map_location: MapLocation, trust: Trust) -> Any:
     """The saved object, with ofjax's tensors in it."""
     with zipfile.ZipFile(file) as archive:
         entries = archive.infolist()
@@ -40,6 +44,8 @@ def read_pytorch_zip(file: IO[bytes], map_location: MapLocation, trusted: bool) 
             )
         if f"{folder}/byteorder" in names and archive.read(f"{folder}/byteorder") != b"little":
             raise ValueError("it was saved on a big-endian machine")
-        pickled = io.BytesIO(archive.read(f"{folder}/data.pkl"))
+        pickled, trusted = archive.read(f"{folder}/data.pkl"), trust is Trust.ANY_FILE
+        if trust is Trust.OWN_FILES and f"{folder}/{SIGNATURE_NAME}" in names:
+            trusted = is_ours(archive.read(f"{folder}/{SIGNATURE_NAME}"), Digests(pickled))
         fetch = partial(_fetch, archive, folder)
-        return PyTorchReader(pickled, fetch, map_location, trusted).load()
+        return PyTorchReader(io.BytesIO(pickled), fetch, map_location, trusted).load()

@@ -10,7 +10,7 @@ from ofjax.nn.graph.export.exporting import DynamicShapes
 from ofjax.serialization.across_ranks import write_on
 from ofjax.serialization.directory import is_free_for_a_checkpoint, write_directory
 from ofjax.serialization.exported_folder import write_exported
-from ofjax.serialization.files import replacing
+from ofjax.serialization.files import writing_to
 from ofjax.serialization.pickler import Pickler, inline
 from ofjax.serialization.sharded_saving import write_sharded
 
@@ -68,22 +68,18 @@ def save(
             global_dst_rank, obj, lambda own: save(own, path_or_buffer, None, save_as_external_data)
         )
         return
-    if not isinstance(path_or_buffer, str | os.PathLike):
-        if save_as_external_data or not hasattr(path_or_buffer, "write"):
-            wanted = "a directory's path" if save_as_external_data else "a path or a stream"
-            raise TypeError(f"save needs {wanted} after the object, not {path_or_buffer!r:.80}")
-        Pickler(path_or_buffer, inline).dump(obj)
-        if hasattr(path_or_buffer, "flush"):  # As for `pickle.dump`, a stream needs only `write`.
-            path_or_buffer.flush()
-        return
-    path = Path(path_or_buffer)
-    if save_as_external_data or (path.is_dir() and is_free_for_a_checkpoint(path)):
+    path = Path(path_or_buffer) if isinstance(path_or_buffer, str | os.PathLike) else None
+    if path is None and save_as_external_data:
+        raise TypeError(
+            f"save needs a directory's path after the object, not {path_or_buffer!r:.80}"
+        )
+    if path and (save_as_external_data or (path.is_dir() and is_free_for_a_checkpoint(path))):
         write_directory(obj, path)
-    elif path.is_dir():
+    elif path and path.is_dir():
         raise IsADirectoryError(
             f"{path} is a directory that holds other files, and no checkpoint. Name a file in it, "
             "or pass save_as_external_data=True to write beside them."
         )
     else:
-        with replacing(path) as file:
+        with writing_to(path_or_buffer) as file:
             Pickler(file, inline).dump(obj)

@@ -24,9 +24,10 @@ _TRAILER_BYTES = len(_TAG_AND_VERSION) + 64
 class Digests:
     """The SHA-256 of each block of the bytes that are added."""
 
-    def __init__(self) -> None:
+    def __init__(self, first: bytes = b"") -> None:
         self.blocks: list[Any] = []
         self.size = 0
+        self.add(first)
 
     def add(self, data: bytes | memoryview) -> None:
         """Hash the next bytes."""
@@ -49,6 +50,11 @@ def sign(digests: Digests) -> bytes:
     return _trailer(digests, key_for_signing())
 
 
+def is_ours(signature: bytes, digests: Digests) -> bool:
+    """Whether this user made the signature, for these bytes."""
+    return any(hmac.compare_digest(signature, _trailer(digests, k)) for k in keys_for_verifying())
+
+
 def read_signature(file: IO[bytes]) -> bytes:
     """The signature that comes next. If none does, the result is empty and the file stays put."""
     start = file.tell()
@@ -64,8 +70,7 @@ def open_if_ours(file: IO[bytes]) -> IO[bytes] | None:
     for _ in pickletools.genops(Bounded(summed)):  # type: ignore[arg-type]
         pass
     summed.verify()
-    found = read_signature(file)
-    if any(hmac.compare_digest(found, _trailer(digests, key)) for key in keys_for_verifying()):
+    if is_ours(read_signature(file), digests):
         return io.BufferedReader(_Verified(file, start, digests))
     return None
 
