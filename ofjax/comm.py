@@ -1,10 +1,12 @@
 """Collectives on local tensors. They write their results in place, and off the tape.
 
 Every rank of the job must make the same calls in the same order, with tensors of one shape and
-dtype, or the job ends. Only `send` and `recv` are between two ranks.
+dtype, or the job ends. With `ranks`, in rising order, only those take part, and a list has an item
+for each of them. `send` and `recv` are between two ranks.
 """
 
 from collections.abc import Callable, Sequence
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -22,9 +24,28 @@ from ofjax.engine.cluster import world
 from ofjax.engine.cluster.lockstep.handshake import Purpose
 from ofjax.engine.place import CPU, GlobalLayout
 from ofjax.engine.spmd import collectives, sharding
+from ofjax.engine.spmd.collectives import EVERYONE
 from ofjax.engine.value import Spec, Value, Zeros
 from ofjax.functions.creation import zeros_like
 from ofjax.functions.shape import stack
+
+Ranks = Sequence[int]
+
+
+class ReduceOp(StrEnum):
+    """How the ranks' tensors are combined. The average of integers is rounded towards zero."""
+
+    SUM = "sum"
+    AVG = "avg"
+    PRODUCT = "product"
+    MIN = "min"
+    MAX = "max"
+    BAND = "band"
+    BOR = "bor"
+    BXOR = "bxor"
+
+
+_BITWISE = (ReduceOp.BAND, ReduceOp.BOR, ReduceOp.BXOR)
 
 
 def _require_local(*tensors: Tensor) -> None:
@@ -33,21 +54,20 @@ def _require_local(*tensors: Tensor) -> None:
         raise RuntimeError("flow.comm takes local tensors. Change a global one with to_global.")
 
 
-def _require_rows(rows: Sequence[Tensor] | None, like: Tensor) -> Sequence[Tensor]:
+def _require_rows(rows: Sequence[Tensor] | None, like: Tensor, ranks: Ranks) -> Sequence[Tensor]:
     _require_local(like, *rows or ())
     specs = [row._spec for row in rows or ()]
-    if rows is None or specs != [like._spec] * world.WORLD_SIZE:
-        raise RuntimeError(
-            f"expected a {like._spec} for each of {world.WORLD_SIZE} ranks, not {specs}"
-        )
+    if rows is None or specs != [like._spec] * len(ranks):
+        raise RuntimeError(f"expected a {like._spec} for each of {len(ranks)} ranks, not {specs}")
     return rows
 
 
-def _require_joined(whole: Tensor, part: Tensor) -> None:
+def _require_joined(whole: Tensor, part: Tensor, ranks: Ranks) -> None:
     _require_local(whole, part)
-    shape, count = part._shape, world.WORLD_SIZE
+    shape, count = part._shape, len(ranks)
     fitting = [(count, *shape), *([(count * shape[0], *shape[1:])] if shape else [])]
-    if whole._shape not in fitting or whole.dtype is not part.dtype:
+    is_flat = whole._shape == (count * part.numel(),)
+    if not (whole._shape in fitting or is_flat) or whole.dtype is not part.dtype:
         raise RuntimeError(f"{count} of {part._spec}, stacked or joined, make no {whole._spec}")
 
 
@@ -66,15 +86,28 @@ def _purpose(name: str, tensor: Tensor) -> Purpose:
 
 
 def _collective(
-    function: Callable[[Any, GlobalLayout], Any], tensor: Tensor, detail: str = ""
+    function: Callable[..., Any], tensor: Tensor, ranks: Ranks, detail: str = "", **options: str
 ) -> Tensor:
     """The result of a collective on the tensor's elements, as a vector."""
     with _purpose(function.__name__ + detail, tensor):
-        if world.WORLD_SIZE == 1 or not tensor.numel():
-            collectives.meet()  # Another rank's tensor may not be empty.
+        if len(ranks) == 1 or not tensor.numel():
+            collectives.meet(ranks)  # Another rank's tensor may not be empty.
             return tensor.detach().reshape(-1).clone()
-        everyone = GlobalLayout.everyone(tensor._place.kind)
-        return _vector(function(_flat(tensor), everyone), tensor)
+        row = GlobalLayout.over(tensor._place.kind, ranks)
+        return _vector(function(_flat(tensor), row, **options), tensor)
+
+
+def _reduced(
+    function: Callable[..., Any], tensor: Tensor, op: str, ranks: Ranks, detail: str = ""
+) -> Tensor:
+    op = ReduceOp(op)
+    if op in _BITWISE and tensor.dtype.is_inexact:
+        raise TypeError(f"ReduceOp.{op.name} takes integers or bools, not {tensor.dtype}")
+    detail += "" if op is ReduceOp.SUM else f" by {op}"
+    if op is not ReduceOp.AVG:
+        return _collective(function, tensor, ranks, detail, op=op.value)
+    total = _collective(function, tensor, ranks, detail)
+    return total.div(len(ranks), rounding_mode=None if total.dtype.is_inexact else "trunc")
 
 
 def _fill(targets: Sequence[Tensor], elements: Tensor) -> None:
@@ -82,67 +115,85 @@ def _fill(targets: Sequence[Tensor], elements: Tensor) -> None:
         write(target, value_of(row))
 
 
-def all_reduce(tensor: Tensor) -> None:
-    """Replace the tensor with the sum of all ranks' tensors."""
+def all_reduce(tensor: Tensor, *, op: str = ReduceOp.SUM, ranks: Ranks = EVERYONE) -> None:
+    """Replace the tensor with the sum of all ranks' tensors, or with another reduction of them."""
     _require_local(tensor)
-    _fill([tensor], _collective(collectives.all_reduce, tensor))
+    _fill([tensor], _reduced(collectives.all_reduce, tensor, op, ranks))
 
 
-def reduce(tensor: Tensor, dst: int) -> None:
+def reduce(tensor: Tensor, dst: int, *, op: str = ReduceOp.SUM, ranks: Ranks = EVERYONE) -> None:
     """`all_reduce`, but only the tensor of the rank `dst` changes."""
     _require_local(tensor)
-    require_rank(dst)
-    total = _collective(collectives.all_reduce, tensor, f" to rank {dst}")
+    require_rank(dst, ranks)
+    total = _reduced(collectives.all_reduce, tensor, op, ranks, f" to rank {dst}")
     if dst == world.RANK:
         _fill([tensor], total)
 
 
-def all_gather(tensor_list: list[Tensor], tensor: Tensor) -> None:
+def all_gather(tensor_list: list[Tensor], tensor: Tensor, *, ranks: Ranks = EVERYONE) -> None:
     """Fill the list with each rank's tensor. As in OneFlow, its items are replaced if need be."""
-    _gather(tensor_list, tensor)
+    _gather(tensor_list, tensor, ranks)
 
 
-def _gather(tensor_list: list[Any], tensor: Tensor, detail: str = "") -> None:
+def _gather(tensor_list: list[Any], tensor: Tensor, ranks: Ranks, detail: str = "") -> None:
     _require_local(tensor)
-    if len(tensor_list) != world.WORLD_SIZE:
-        raise RuntimeError(f"a list of {len(tensor_list)} cannot hold {world.WORLD_SIZE} tensors")
+    if len(tensor_list) != len(ranks):
+        raise RuntimeError(f"a list of {len(tensor_list)} cannot hold {len(ranks)} tensors")
     tensor_list[:] = [
         item if getattr(item, "_spec", None) is tensor._spec else zeros_like(tensor)
         for item in tensor_list
     ]
-    _fill(tensor_list, _collective(collectives.all_gather, tensor, detail))
+    _fill(tensor_list, _collective(collectives.all_gather, tensor, ranks, detail))
 
 
-def all_gather_into_tensor(output_tensor: Tensor, input_tensor: Tensor) -> None:
-    """Fill the output with all ranks' inputs, stacked or joined along the first dimension."""
-    _require_joined(output_tensor, input_tensor)
-    _fill([output_tensor], _collective(collectives.all_gather, input_tensor))
+def all_gather_into_tensor(
+    output_tensor: Tensor, input_tensor: Tensor, *, ranks: Ranks = EVERYONE
+) -> None:
+    """Fill the output with all ranks' inputs: stacked, joined in the first dimension, or flat."""
+    _require_joined(output_tensor, input_tensor, ranks)
+    _fill([output_tensor], _collective(collectives.all_gather, input_tensor, ranks))
 
 
-def gather(tensor: Tensor, gather_list: list[Tensor] | None = None, dst: int = 0) -> None:
+def gather(
+    tensor: Tensor,
+    gather_list: list[Tensor] | None = None,
+    dst: int = 0,
+    *,
+    ranks: Ranks = EVERYONE,
+) -> None:
     """`all_gather`, but only the rank `dst` needs a list, and has it filled."""
-    require_rank(dst)
-    rows: list[Any] = gather_list or [] if dst == world.RANK else [None] * world.WORLD_SIZE
-    _gather(rows, tensor, f" to rank {dst}")
+    require_rank(dst, ranks)
+    rows: list[Any] = gather_list or [] if dst == world.RANK else [None] * len(ranks)
+    _gather(rows, tensor, ranks, f" to rank {dst}")
 
 
-def reduce_scatter(output: Tensor, input_list: Sequence[Tensor]) -> None:
+def reduce_scatter(
+    output: Tensor, input_list: Sequence[Tensor], *, op: str = ReduceOp.SUM, ranks: Ranks = EVERYONE
+) -> None:
     """Fill the output of rank `i` with the sum of all ranks' `input_list[i]`."""
-    reduce_scatter_tensor(output, stack(_require_rows(input_list, output)))
+    stacked = stack(_require_rows(input_list, output, ranks))
+    reduce_scatter_tensor(output, stacked, op=op, ranks=ranks)
 
 
-def reduce_scatter_tensor(output_tensor: Tensor, input_tensor: Tensor) -> None:
-    """`reduce_scatter`, with the inputs stacked or joined along the first dimension."""
-    _require_joined(input_tensor, output_tensor)
-    stacked = input_tensor.detach().reshape(world.WORLD_SIZE, *output_tensor._shape)
-    _fill([output_tensor], _collective(collectives.reduce_scatter, stacked))
+def reduce_scatter_tensor(
+    output_tensor: Tensor, input_tensor: Tensor, *, op: str = ReduceOp.SUM, ranks: Ranks = EVERYONE
+) -> None:
+    """`reduce_scatter`, with the inputs stacked, joined along the first dimension, or flat."""
+    _require_joined(input_tensor, output_tensor, ranks)
+    stacked = input_tensor.detach().reshape(len(ranks), *output_tensor._shape)
+    _fill([output_tensor], _reduced(collectives.reduce_scatter, stacked, op, ranks))
 
 
-def all_to_all(output_tensor_list: Sequence[Tensor], input_tensor_list: Sequence[Tensor]) -> None:
+def all_to_all(
+    output_tensor_list: Sequence[Tensor],
+    input_tensor_list: Sequence[Tensor],
+    *,
+    ranks: Ranks = EVERYONE,
+) -> None:
     """Send `input_tensor_list[i]` to rank `i`, and receive `output_tensor_list[i]` from it."""
-    inputs = _require_rows(input_tensor_list, input_tensor_list[0])
-    outputs = _require_rows(output_tensor_list, inputs[0])
-    _fill(outputs, _collective(collectives.all_to_all, stack(inputs)))
+    inputs = _require_rows(input_tensor_list, input_tensor_list[0], ranks)
+    outputs = _require_rows(output_tensor_list, inputs[0], ranks)
+    _fill(outputs, _collective(collectives.all_to_all, stack(inputs), ranks))
 
 
 def _send(tensor: Tensor, routes: Sequence[collectives.Route]) -> Tensor:
@@ -152,24 +203,32 @@ def _send(tensor: Tensor, routes: Sequence[collectives.Route]) -> Tensor:
     return _vector(sharding.unshared(own) if received is own else received, tensor)
 
 
-def broadcast(tensor: Tensor, src: int) -> None:
+def broadcast(tensor: Tensor, src: int, *, ranks: Ranks = EVERYONE) -> None:
     """Replace the tensor with that of the rank `src`."""
     _require_local(tensor)
-    require_rank(src)
+    require_rank(src, ranks)
     with _purpose(f"broadcast from rank {src}", tensor):
-        collectives.meet()  # It goes pair by pair, and no pair may finish if a third rank differs.
-        _fill([tensor], _send(tensor, [(src, rank) for rank in range(world.WORLD_SIZE)]))
+        # It goes pair by pair, and no pair may finish if a third rank differs.
+        collectives.meet(ranks)
+        _fill([tensor], _send(tensor, [(src, rank) for rank in ranks]))
 
 
-def scatter(tensor: Tensor, scatter_list: Sequence[Tensor] | None = None, src: int = 0) -> None:
+def scatter(
+    tensor: Tensor,
+    scatter_list: Sequence[Tensor] | None = None,
+    src: int = 0,
+    *,
+    ranks: Ranks = EVERYONE,
+) -> None:
     """Fill the tensor of rank `i` with `scatter_list[i]`, which only the rank `src` needs."""
     _require_local(tensor)
-    require_rank(src)
-    rows = _require_rows(scatter_list, tensor) if src == world.RANK else [tensor] * world.WORLD_SIZE
+    require_rank(src, ranks)
+    rows = {world.RANK: tensor}
+    if src == world.RANK:
+        rows = dict(zip(ranks, _require_rows(scatter_list, tensor, ranks)))
     with _purpose(f"scatter from rank {src}", tensor):
-        collectives.meet()
-        ends = range(world.WORLD_SIZE) if src == world.RANK else [world.RANK]
-        parts = {end: _send(rows[end], [(src, end)]) for end in ends}
+        collectives.meet(ranks)
+        parts = {end: _send(row, [(src, end)]) for end, row in rows.items()}
     _fill([tensor], parts[world.RANK])
 
 
@@ -230,8 +289,8 @@ def recv(
     return out
 
 
-def barrier() -> None:
+def barrier(*, ranks: Ranks = EVERYONE) -> None:
     """Wait until every rank has called this."""
     # Ranks may pass it at different lines on purpose, so that one of them does something first.
     with Purpose("a barrier", is_one_call=False):
-        collectives.meet()
+        collectives.meet(ranks)

@@ -27,6 +27,8 @@ ENVIRONMENT = {
         ("accumulation", 2),
         ("accumulation", 4),
         ("local_replicas", 2),
+        ("process_groups", 3),
+        ("wrapped_replicas", 2),
         ("in_step", 2),
         ("readers", 2),
         ("embeddings", 2),

@@ -1,115 +1,201 @@
-"""The collectives of `flow.comm`, with PyTorch's arguments. Each is done when it returns."""
+"""The collectives of `flow.comm`, with PyTorch's arguments.
 
-from collections.abc import Sequence
-from enum import StrEnum
+Each is done when it returns, with `async_op` too. `src` and `dst` are numbers in the job, and
+`group_src` and `group_dst` numbers in the group.
+"""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any
 
 from ofjax import comm
 from ofjax._tensor import Tensor
+from ofjax.comm import ReduceOp
+from ofjax.distributed.groups import ProcessGroup, chosen_rank, resolved
+
+Group = ProcessGroup | None
 
 
-class ReduceOp(StrEnum):
-    """How the ranks' tensors are combined. As in OneFlow, there is only the sum."""
+class Work:
+    """What a call with `async_op` returns. It has finished already."""
 
-    SUM = "sum"
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        """True, at once."""
+        return True
+
+    def is_completed(self) -> bool:
+        """True."""
+        return True
 
 
-def require_plain(
-    group: None, async_op: bool = False, op: ReduceOp = ReduceOp.SUM, tag: int = 0
-) -> None:
-    """Refuse what a call among all the ranks, which is waited for, cannot honour."""
-    if group is not None:
-        raise NotImplementedError("there are no process groups: use global tensors on a placement")
-    if async_op or tag or op != ReduceOp.SUM:
-        raise NotImplementedError(
-            f"a collective is waited for, sums, and has no tag, but got {async_op=}, {op=}, {tag=}"
-        )
+def _among(
+    group: Group, async_op: bool, collective: Callable[..., None], *args: Any, **kwargs: Any
+) -> Work | None:
+    members = resolved(group)
+    if members.rank() < 0:
+        return None
+    collective(*args, **kwargs, ranks=members.ranks)
+    return Work() if async_op else None
 
 
 def barrier(
-    group: None = None, async_op: bool = False, device_ids: Sequence[int] | None = None
-) -> None:
+    group: Group = None, async_op: bool = False, device_ids: Sequence[int] | None = None
+) -> Work | None:
     """Wait for every rank. `device_ids` is a hint without effect."""
-    require_plain(group, async_op)
-    comm.barrier()
+    return _among(group, async_op, comm.barrier)
 
 
 def all_reduce(
-    tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: None = None, async_op: bool = False
-) -> None:
+    tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group = None, async_op: bool = False
+) -> Work | None:
     """`comm.all_reduce`."""
-    require_plain(group, async_op, op)
-    comm.all_reduce(tensor)
+    return _among(group, async_op, comm.all_reduce, tensor, op=op)
 
 
 def reduce(
     tensor: Tensor,
-    dst: int,
+    dst: int | None = None,
     op: ReduceOp = ReduceOp.SUM,
-    group: None = None,
+    group: Group = None,
     async_op: bool = False,
-) -> None:
+    group_dst: int | None = None,
+) -> Work | None:
     """`comm.reduce`."""
-    require_plain(group, async_op, op)
-    comm.reduce(tensor, dst)
+    dst = chosen_rank(group, dst, group_dst)
+    return _among(group, async_op, comm.reduce, tensor, dst, op=op)
 
 
 def reduce_scatter(
     output: Tensor,
     input_list: Sequence[Tensor],
     op: ReduceOp = ReduceOp.SUM,
-    group: None = None,
+    group: Group = None,
     async_op: bool = False,
-) -> None:
+) -> Work | None:
     """`comm.reduce_scatter`."""
-    require_plain(group, async_op, op)
-    comm.reduce_scatter(output, input_list)
+    return _among(group, async_op, comm.reduce_scatter, output, input_list, op=op)
+
+
+def reduce_scatter_tensor(
+    output: Tensor,
+    input: Tensor,
+    op: ReduceOp = ReduceOp.SUM,
+    group: Group = None,
+    async_op: bool = False,
+) -> Work | None:
+    """`comm.reduce_scatter_tensor`."""
+    return _among(group, async_op, comm.reduce_scatter_tensor, output, input, op=op)
 
 
 def all_gather(
-    tensor_list: list[Tensor], tensor: Tensor, group: None = None, async_op: bool = False
-) -> None:
+    tensor_list: list[Tensor], tensor: Tensor, group: Group = None, async_op: bool = False
+) -> Work | None:
     """`comm.all_gather`."""
-    require_plain(group, async_op)
-    comm.all_gather(tensor_list, tensor)
+    return _among(group, async_op, comm.all_gather, tensor_list, tensor)
+
+
+def all_gather_into_tensor(
+    output_tensor: Tensor, input_tensor: Tensor, group: Group = None, async_op: bool = False
+) -> Work | None:
+    """`comm.all_gather_into_tensor`."""
+    return _among(group, async_op, comm.all_gather_into_tensor, output_tensor, input_tensor)
 
 
 def gather(
     tensor: Tensor,
     gather_list: list[Tensor] | None = None,
-    dst: int = 0,
-    group: None = None,
+    dst: int | None = None,
+    group: Group = None,
     async_op: bool = False,
-) -> None:
-    """`comm.gather`."""
-    require_plain(group, async_op)
-    comm.gather(tensor, gather_list, dst)
+    group_dst: int | None = None,
+) -> Work | None:
+    """`comm.gather`, by default to rank 0."""
+    dst = chosen_rank(group, dst, group_dst, default=0)
+    return _among(group, async_op, comm.gather, tensor, gather_list, dst)
+
+
+def scatter(
+    tensor: Tensor,
+    scatter_list: Sequence[Tensor] | None = None,
+    src: int | None = None,
+    group: Group = None,
+    async_op: bool = False,
+    group_src: int | None = None,
+) -> Work | None:
+    """`comm.scatter`, by default from rank 0."""
+    src = chosen_rank(group, src, group_src, default=0)
+    return _among(group, async_op, comm.scatter, tensor, scatter_list, src)
 
 
 def all_to_all(
     output_tensor_list: Sequence[Tensor],
     input_tensor_list: Sequence[Tensor],
-    group: None = None,
+    group: Group = None,
     async_op: bool = False,
-) -> None:
+) -> Work | None:
     """`comm.all_to_all`."""
-    require_plain(group, async_op)
-    comm.all_to_all(output_tensor_list, input_tensor_list)
+    return _among(group, async_op, comm.all_to_all, output_tensor_list, input_tensor_list)
 
 
-def broadcast(tensor: Tensor, src: int, group: None = None, async_op: bool = False) -> None:
+def all_to_all_single(
+    output: Tensor,
+    input: Tensor,
+    output_split_sizes: Sequence[int] | None = None,
+    input_split_sizes: Sequence[int] | None = None,
+    group: Group = None,
+    async_op: bool = False,
+) -> Work | None:
+    """`all_to_all` of the equal parts of two tensors, along their first dimension."""
+    count = len(resolved(group).ranks)
+    parts = []
+    for tensor, sizes in ((output, output_split_sizes), (input, input_split_sizes)):
+        equal = [len(tensor) // count] * count
+        if sum(equal) != len(tensor) or list(sizes or equal) != equal:
+            raise NotImplementedError(
+                f"all_to_all_single takes {count} equal parts, but got {len(tensor)} rows "
+                f"and the sizes {sizes}"
+            )
+        parts.append(tensor.detach().split(equal))
+    return all_to_all(parts[0], parts[1], group, async_op)
+
+
+def broadcast(
+    tensor: Tensor,
+    src: int | None = None,
+    group: Group = None,
+    async_op: bool = False,
+    group_src: int | None = None,
+) -> Work | None:
     """`comm.broadcast`."""
-    require_plain(group, async_op)
-    comm.broadcast(tensor, src)
+    src = chosen_rank(group, src, group_src)
+    return _among(group, async_op, comm.broadcast, tensor, src)
 
 
-def send(tensor: Tensor, dst: int, group: None = None, tag: int = 0) -> None:
+def _require_untagged(tag: int) -> None:
+    if tag:
+        raise NotImplementedError(f"sends are paired by their order alone, but got {tag=}")
+
+
+def send(
+    tensor: Tensor,
+    dst: int | None = None,
+    group: Group = None,
+    tag: int = 0,
+    group_dst: int | None = None,
+) -> None:
     """`comm.send`."""
-    require_plain(group, tag=tag)
-    comm.send(tensor, dst)
+    _require_untagged(tag)
+    comm.send(tensor, chosen_rank(group, dst, group_dst))
 
 
-def recv(tensor: Tensor, src: int, group: None = None, tag: int = 0) -> int:
+def recv(
+    tensor: Tensor,
+    src: int | None = None,
+    group: Group = None,
+    tag: int = 0,
+    group_src: int | None = None,
+) -> int:
     """Fill the tensor with what the rank `src` sends, and return that rank."""
-    require_plain(group, tag=tag)
-    comm.recv(src, out=tensor)
+    _require_untagged(tag)
+    comm.recv(src := chosen_rank(group, src, group_src), out=tensor)
     return src

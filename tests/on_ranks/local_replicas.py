@@ -40,8 +40,6 @@ def test_the_collectives_under_pytorchs_names():
     dist.gather(own(3), rows, dst=1)
     dist.send(rows[0], 0) if RANK else dist.recv(rows[0], 1)
     assert rows[0].tolist() == [3]
-    with pytest.raises(NotImplementedError, match="async_op=True"):
-        dist.all_reduce(x, async_op=True)
 
 
 def test_an_array_from_a_file_names_its_byte_order_on_one_rank_alone():

@@ -1,7 +1,7 @@
 """What ranks tell each other besides elements: shapes, errors, and Python objects.
 
-Whoever can reach a job's ports can pose as a rank. So only `broadcast_object`, by which the user
-asks for any object, unpickles freely what another rank has sent.
+Whoever can reach a job's ports can pose as a rank. So only `broadcast_object` and `gather_objects`,
+by which the user asks for any object, unpickle freely what another rank has sent.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from ofjax.engine.cluster import world
 from ofjax.engine.cluster.lockstep.lineage import checksum_of
 from ofjax.engine.place import GlobalLayout
 from ofjax.engine.spmd import collectives
+from ofjax.engine.spmd.collectives import EVERYONE
 from ofjax.engine.value import Spec
 
 if TYPE_CHECKING:
@@ -32,10 +33,12 @@ _MAX_DIMENSIONS = 64
 _DONE, _FAILED = b"+", b"-"
 
 
-def require_rank(rank: int) -> None:
-    """Refuse a rank that the job does not have."""
+def require_rank(rank: int, ranks: Sequence[int] = EVERYONE) -> None:
+    """Refuse a rank that the job does not have, or that is not among these."""
     if rank not in range(world.WORLD_SIZE):
         raise RuntimeError(f"rank {rank!r} does not exist in a job of {world.WORLD_SIZE}")
+    if rank not in ranks:
+        raise RuntimeError(f"rank {rank} is not among the ranks {list(ranks)} of this call")
 
 
 def require_same_on_all(array: np.ndarray, place: GlobalLayout) -> None:
@@ -60,15 +63,22 @@ def spec_from_numbers(row: Sequence[int]) -> Spec:
     return Spec(tuple(size for size in row[1:] if size >= 0), _DTYPES[row[0]], None)
 
 
-def broadcast_object(obj: Any, src: int = 0) -> Any:
-    """The object that the rank `src` gave, on every rank of the job.
+def broadcast_object(obj: Any, src: int = 0, ranks: Sequence[int] = EVERYONE) -> Any:
+    """The object that the rank `src` gave, on each of the ranks.
 
     It travels as a pickle, which can run any code, so use this only on a network that you trust.
     """
-    require_rank(src)
+    require_rank(src, ranks)
     data = pickle.dumps(obj) if src == world.RANK else b""
-    data = collectives.broadcast_bytes(data, src, "the broadcast of an object")
+    data = collectives.broadcast_bytes(data, src, "the broadcast of an object", ranks)
     return obj if src == world.RANK else pickle.loads(data)
+
+
+def gather_objects(obj: Any, ranks: Sequence[int], dst: int | None = None) -> list[Any]:
+    """The object that each of the ranks gave, as pickles again. With `dst`, others get none."""
+    purpose = "gathering objects" if dst is None else f"gathering objects to rank {dst}"
+    pickles = collectives.all_gather_bytes(pickle.dumps(obj), purpose, ranks)
+    return list(map(pickle.loads, pickles)) if dst in (None, world.RANK) else []
 
 
 def done_by(rank: int, work: Callable[[], bytes | None], purpose: str) -> bytes:

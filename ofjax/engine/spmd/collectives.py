@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -22,7 +23,18 @@ from ofjax.engine.xla.compiler import compile_for, finished
 
 Route = tuple[int, int]
 
+EVERYONE = tuple(range(world.WORLD_SIZE))
+
 _AXIS = "axis0"
+_REDUCTIONS: dict[str, Callable[..., Array]] = {
+    "sum": jnp.sum,
+    "product": jnp.prod,
+    "min": jnp.min,
+    "max": jnp.max,
+    "band": jnp.bitwise_and.reduce,
+    "bor": jnp.bitwise_or.reduce,
+    "bxor": jnp.bitwise_xor.reduce,
+}
 _COLLECTIVE = re.compile(r" (all-(reduce|gather|to-all)|reduce-scatter|collective-\w+)(-start)?\(")
 
 
@@ -85,10 +97,19 @@ def _gather(own: Array) -> Array:
     return lax.all_gather(own, _AXIS)
 
 
-def _sum_and_scatter(own: Array) -> Array:
+def _combined(parts: Array, op: str) -> Array:
+    """The reduction of the first axis, in the same dtype."""
+    return _REDUCTIONS[op](parts, axis=0).astype(parts.dtype)
+
+
+def _gather_and_combine(own: Array, op: str) -> Array:
+    return _combined(_gather(own), op)
+
+
+def _combine_and_scatter(own: Array, op: str) -> Array:
     # Not `psum_scatter`: gloo gives that up if a rank is 30 s late.
     parts = _swap(own).reshape(lax.axis_size(_AXIS), -1, *own.shape[1:])
-    return parts.sum(0, own.dtype)
+    return _combined(parts, op)
 
 
 def _swap(own: Array) -> Array:
@@ -99,9 +120,9 @@ def _permute(own: Array, routes: tuple[Route, ...]) -> Array:
     return lax.ppermute(own, _AXIS, routes)
 
 
-def all_reduce(array: Any, place: GlobalLayout) -> Array:
-    """The sum of the ranks' arrays. Here and below, `place` is a row, and no array is 0-d."""
-    return _run(_sum, array, place)
+def all_reduce(array: Any, place: GlobalLayout, op: str = "sum") -> Array:
+    """The ranks' arrays, reduced. Here and below, `place` is a row, and no array is 0-d."""
+    return _run(_sum, array, place) if op == "sum" else _run(_gather_and_combine, array, place, op)
 
 
 def all_gather(array: Any, place: GlobalLayout) -> Array:
@@ -109,9 +130,9 @@ def all_gather(array: Any, place: GlobalLayout) -> Array:
     return _run(_gather, array, place)
 
 
-def reduce_scatter(array: Any, place: GlobalLayout) -> Array:
-    """This rank's part, along the first axis, of the sum of the ranks' arrays."""
-    return _run(_sum_and_scatter, array, place)
+def reduce_scatter(array: Any, place: GlobalLayout, op: str = "sum") -> Array:
+    """This rank's part, along the first axis, of the ranks' arrays once they are reduced."""
+    return _run(_combine_and_scatter, array, place, op)
 
 
 def all_to_all(array: Any, place: GlobalLayout) -> Array:
@@ -166,19 +187,31 @@ def exchange(numbers: Sequence[int], ranks: Sequence[int], purpose: str) -> list
     return np.asarray(gathered).tolist()
 
 
-def meet() -> None:
-    """Wait until every rank of the job has called this, for the same purpose."""
-    if world.WORLD_SIZE > 1:
+def meet(ranks: Sequence[int] = EVERYONE) -> None:
+    """Wait until each of the ranks has called this, for the same purpose."""
+    if len(ranks) > 1:
         counters.communications += 1
-        with job.in_step(tuple(range(world.WORLD_SIZE))):
+        with job.in_step(tuple(ranks)):
             pass
 
 
-def broadcast_bytes(data: bytes, source: int, purpose: str) -> bytes:
-    """The bytes that one rank gave, on every rank of the job."""
-    everyone = range(world.WORLD_SIZE)
+def broadcast_bytes(
+    data: bytes, source: int, purpose: str, ranks: Sequence[int] = EVERYONE
+) -> bytes:
+    """The bytes that one of the ranks gave, on each of them."""
     purpose = f"{purpose} from rank {source}"
-    (length,) = exchange([len(data)], everyone, purpose)[source]
+    (length,) = exchange([len(data)], ranks, purpose)[ranks.index(source)]
     own = np.frombuffer(data if source == world.RANK else bytes(length), np.uint8)
     with Purpose(purpose):
-        return np.asarray(send(own, "cpu", [(source, rank) for rank in everyone])).tobytes()
+        return np.asarray(send(own, "cpu", [(source, rank) for rank in ranks])).tobytes()
+
+
+def all_gather_bytes(data: bytes, purpose: str, ranks: Sequence[int] = EVERYONE) -> list[bytes]:
+    """The bytes that each of the ranks gave. They travel padded to a power of two."""
+    if len(ranks) == 1:
+        return [data]
+    lengths = [length for (length,) in exchange([len(data)], ranks, purpose)]
+    own = np.frombuffer(data.ljust(2 ** max(lengths).bit_length()), np.uint8)
+    with Purpose(purpose):
+        rows = np.asarray(all_gather(own, GlobalLayout.over("cpu", ranks)))
+    return [row[:length].tobytes() for row, length in zip(rows, lengths)]

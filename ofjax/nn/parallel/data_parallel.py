@@ -37,11 +37,12 @@ class DataParallel(Module):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         first = next(self.module.parameters(), None)
-        args, kwargs = _moved((args, kwargs), None if first is None else first.device)
-        return _moved(self.module(*args, **kwargs), self.output_device)
+        args, kwargs = moved((args, kwargs), None if first is None else first.device)
+        return moved(self.module(*args, **kwargs), self.output_device)
 
 
-def _moved(nest: Any, device: DeviceLike | None) -> Any:
+def moved(nest: Any, device: DeviceLike | None) -> Any:
+    """The nest with its tensors on a device, if one is given."""
     if device is None:
         return nest
     return trees.mapped(lambda leaf: leaf.to(device) if isinstance(leaf, Tensor) else leaf, nest)

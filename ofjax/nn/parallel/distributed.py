@@ -28,7 +28,7 @@ M = TypeVar("M", bound=Module)
 _BUCKET_BYTES = 2**25
 
 # Kept outside the module, so that a copy or a pickle of it is an ordinary module.
-_replicas: weakref.WeakKeyDictionary[Module, _Replica] = weakref.WeakKeyDictionary()
+_replicas: weakref.WeakKeyDictionary[Module, Replica] = weakref.WeakKeyDictionary()
 _serials = itertools.count(1)
 
 
@@ -46,36 +46,52 @@ def DistributedDataParallel(
     parameter that a rank did not use counts as a gradient of zero there. `bucket_size` and
     `use_bucket` are hints without effect: gradients always travel in a few large buckets.
     """
+    is_new = replica_of(module) is None
+    if replicate(module, broadcast_buffers, broadcast_parameters) and is_new:
+        module.register_forward_pre_hook(_before_forward)
+    return module
+
+
+def replicate(module: Module, shares_buffers: bool, shares_parameters: bool) -> Replica | None:
+    """Make a module like rank 0's, and start averaging its gradients. One rank needs neither."""
     if any(tensor.is_global for tensor in (*module.parameters(), *module.buffers())):
         raise RuntimeError(
             "DistributedDataParallel needs a local module. A global one is data parallel already, "
             "if its inputs are split."
         )
     if world.WORLD_SIZE == 1:
-        return module
-    if broadcast_parameters:
+        return None
+    if shares_parameters:
         write_all(_from_first_rank(module.parameters(), "the parameters of a new DDP module"))
-    if module not in _replicas:
-        module.register_forward_pre_hook(_before_forward)
-    replica = _replicas[module] = _Replica(module, broadcast_buffers)
+    replica = _replicas[module] = Replica(module, shares_buffers)
     write_all(replica.first_ranks_buffers("at the start"))
     replica.watch(module)
-    return module
+    return replica
+
+
+def replica_of(module: Module) -> Replica | None:
+    """What `replicate` returned for this module."""
+    return _replicas.get(module)
 
 
 def _before_forward(module: Module, inputs: tuple) -> None:
-    if module in _replicas:
-        _replicas[module].watch(module)  # It may have gained parameters.
-        _replicas[module].update_buffers(
-            is_evaluating=not (module.training or context.grad_enabled)
-        )
+    if replica := replica_of(module):
+        replica.watch(module)  # It may have gained parameters.
+        replica.update_buffers(module)
 
 
-class _Replica:
-    """What a module does to stay like its copies on the other ranks."""
+class Replica:
+    """What a module does to stay like its copies on the other ranks.
+
+    Attributes:
+        averages: Whether a backward pass averages the gradients, or leaves them to add up.
+        skips_unused: Whether a parameter that no rank has used stays without a gradient.
+    """
+
+    averages, skips_unused = True, False
 
     def __init__(self, module: Module, shares_buffers: bool) -> None:
-        self._module, self._shares_buffers = weakref.ref(module), shares_buffers
+        self._module, self.shares_buffers = weakref.ref(module), shares_buffers
         self._name = f"DDP module {next(_serials)}"  # Two may have the same shapes.
         # For each buffer, its value and rank 0's, as of the last backward pass. With those at hand,
         # one rank can evaluate without the others. None if training has gone on since.
@@ -87,19 +103,28 @@ class _Replica:
 
     def first_ranks_buffers(self, when: str) -> list[tuple[Tensor, Value]]:
         module = self._module()
-        buffers = module.buffers() if module is not None and self._shares_buffers else []
+        buffers = module.buffers() if module is not None and self.shares_buffers else []
         return _from_first_rank(buffers, f"the buffers of {self._name} {when}")
 
-    def update_buffers(self, is_evaluating: bool) -> None:
+    def update_buffers(self, module: Module) -> None:
         if context.capture is not None:
             return
+        is_evaluating = not (module.training or context.grad_enabled)
         if is_evaluating and self._received is not None:
             write_all([(b, new) for b, old, new in self._received if value_of(b) is old])
         else:
             write_all(self.first_ranks_buffers("before a forward pass"))
         self._received = [] if is_evaluating else None
 
+    def _used(self, parameters: list[Tensor]) -> list[Tensor]:
+        """Those that have a gradient on some rank."""
+        own, purpose = [p.grad is not None for p in parameters], f"finding what {self._name} used"
+        rows = collectives.exchange(own, collectives.EVERYONE, purpose) if own else []
+        return [parameter for parameter, flags in zip(parameters, zip(*rows)) if any(flags)]
+
     def average_gradients(self) -> None:
+        if not self.averages:
+            return
         if context.capture is not None:
             raise RuntimeError(
                 "a Graph cannot train a DistributedDataParallel module. Make the module global "
@@ -109,6 +134,7 @@ class _Replica:
             raise RuntimeError("DistributedDataParallel cannot average under create_graph=True")
         module = Module() if (own := self._module()) is None else own
         trained = [p for p in module.parameters() if p.requires_grad]
+        trained = self._used(trained) if self.skips_unused else trained
         sparse = average_sparse_gradients(module, trained, self._name)
         dense = [parameter for parameter in trained if parameter not in sparse]
         for parameter in dense:
