@@ -172,3 +172,12 @@ def test_random_ops_on_samples_do_not_stop_the_step_from_repeating():
 def test_mistakes(make, error, message):
     with pytest.raises(error, match=message):
         make()
+
+
+def test_a_data_set_may_fetch_a_whole_batch():
+    class Batched(list):
+        def __getitems__(self, indices):
+            return [(self[index] * 10,) for index in indices]
+
+    loader = data.DataLoader(Batched([1, 2, 3]), 2, in_order=False, pin_memory_device="")
+    assert listed(loader) == [[10, 20], [30]]

@@ -280,3 +280,121 @@ def test_batch_norm_counts_no_batch_that_it_refused_and_takes_a_single_sample():
     assert norm(flow.ones(1, 2)).tolist() == [[0, 0]]
     assert norm.num_batches_tracked.item() == 1
     assert_close(norm.running_var, [0.9, 0.9])
+
+
+def test_duplicates_are_listed_on_request():
+    net = Net()
+    net.again = net.first
+    weights = [n for n, _ in net.named_parameters(remove_duplicate=False) if n.endswith("weight")]
+    assert weights == ["first.weight", "rest.0.weight", "rest.1.weight", "again.weight"]
+    assert [name for name, _ in net.named_modules(remove_duplicate=False)][-1] == "again"
+    net.register_buffer("twin", net.scratch)
+    assert list(dict(net.named_buffers("", False, False))) == ["scratch", "twin"]
+
+
+def test_an_assigned_buffer_is_registered_and_keeps_its_persistence():
+    layer = nn.Module()
+    layer.kept, layer.hidden = nn.Buffer(flow.ones(1)), nn.Buffer(flow.ones(1), persistent=False)
+    assert isinstance(layer.kept, nn.Buffer) and not isinstance(layer.kept + 1, nn.Buffer)
+    layer.hidden = flow.zeros(1)
+    assert list(dict(layer.named_buffers())) == ["kept", "hidden"]
+    assert list(layer.state_dict()) == ["kept"]
+
+
+def test_assignment_goes_through_register_parameter():
+    class Empty(nn.Module):
+        def register_parameter(self, name, param):
+            super().register_parameter(name, nn.Parameter(param.to("meta")))
+
+    layer = Empty()
+    layer.weight = nn.Parameter(flow.ones(2))
+    assert layer.weight.is_meta
+
+
+def test_loading_by_assignment_fills_a_meta_module_or_changes_nothing():
+    layer = nn.Linear(2, 1, device="meta")
+    layer.bias.requires_grad_(False)
+    state = {"weight": flow.ones(1, 2, dtype=flow.float64), "bias": np.zeros(1)}
+    before = layer.weight
+    with pytest.raises(RuntimeError, match="Unexpected"):
+        layer.load_state_dict(state | {"other": flow.ones(1)}, assign=True)
+    assert layer.weight is before
+    layer.load_state_dict(state, assign=True)
+    state["weight"].mul_(3)
+    assert layer(flow.ones(2).double()).tolist() == [6]
+    assert (layer.weight.requires_grad, layer.bias.requires_grad) == (True, False)
+
+
+def test_extra_state_is_saved_and_loaded():
+    class Counting(nn.Module):
+        count = 0
+
+        def get_extra_state(self):
+            return {"count": self.count}
+
+        def set_extra_state(self, state):
+            self.count = state["count"]
+
+    net = nn.Sequential(Counting())
+    assert net.state_dict() == {"0._extra_state": {"count": 0}}
+    net.load_state_dict({"0._extra_state": {"count": 3}})
+    with pytest.raises(RuntimeError, match="Unexpected"):
+        net.load_state_dict({"0._extra_state": {"count": 4}, "other": 1})
+    assert net[0].count == 3
+    assert net.load_state_dict({}, strict=False).missing_keys == ["0._extra_state"]
+
+
+def test_public_state_dict_hooks_get_the_module_that_they_are_copied_with():
+    layer, seen = nn.Linear(1, 1), []
+    layer.register_state_dict_post_hook(lambda module, state, *_: state.__delitem__("bias"))
+    layer.register_load_state_dict_pre_hook(lambda module, *_: seen.append(module))
+    layer.register_load_state_dict_post_hook(lambda module, keys: keys.missing_keys.remove("bias"))
+    twin = copy.deepcopy(layer)
+    assert twin.load_state_dict(layer.state_dict()) == ([], [])
+    assert seen == [twin]
+
+
+def test_hooks_may_take_keywords_and_go_first():
+    layer = nn.Identity()
+    layer.register_forward_pre_hook(
+        lambda module, args, kwargs: ((), {"input": kwargs["input"] + 1}), with_kwargs=True
+    )
+    layer.register_forward_hook(lambda module, args, result: result * 10)
+    layer.register_forward_hook(
+        lambda module, args, kwargs, result: result + kwargs["input"],
+        with_kwargs=True,
+        prepend=True,
+    )
+    assert layer(input=1) == 40
+
+
+def test_only_hooks_that_ask_for_it_run_after_an_error():
+    layer, seen = nn.Linear(2, 1), []
+    layer.register_forward_hook(lambda *_: seen.append("plain"))
+    layer.register_forward_hook(lambda module, args, result: seen.append(result), always_call=True)
+    with pytest.raises(RuntimeError, match="does not fit"):
+        layer(flow.ones(3))
+    assert seen == [None]
+
+
+def test_a_backward_pre_hook_replaces_the_gradient_of_the_output():
+    layer = nn.Linear(1, 1)
+    layer.register_full_backward_pre_hook(lambda module, grads: (grads[0] * 5,))
+    layer(flow.ones(1)).backward()
+    assert layer.bias.grad.item() == 5 and len(layer._backward_pre_hooks) == 1
+
+
+def test_set_submodule_replaces_or_adds():
+    net, layer = Net(), nn.ReLU()
+    net.set_submodule("rest.0", layer, strict=True)
+    net.set_submodule("first.inner", layer)
+    assert net.rest[0] is net.first.inner is layer
+    for target, strict in [("rest.5", True), ("first.weight", False), ("absent.inner", False)]:
+        with pytest.raises(AttributeError):
+            net.set_submodule(target, layer, strict)
+
+
+def test_conversions_of_one_module_and_of_every_dtype():
+    net = Net().to_empty(device="meta", recurse=False)
+    assert net.scratch.is_meta and not net.first.weight.is_meta
+    assert nn.BatchNorm1d(1).type(flow.float64).num_batches_tracked.dtype is flow.float64

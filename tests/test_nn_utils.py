@@ -8,7 +8,7 @@ import pytest
 
 import oneflow as flow
 from oneflow.nn import utils
-from oneflow.nn.utils import prune
+from oneflow.nn.utils import parametrizations, parametrize, prune
 from support import Train, as_graph, assert_close, assert_same_state, batch, train_step
 
 nn = flow.nn
@@ -130,3 +130,61 @@ def test_skip_init_draws_nothing():
     assert not model.weight.any() and flow.equal(flow.get_rng_state(), state)
     with pytest.raises(RuntimeError, match="takes device"):
         utils.skip_init(nn.ReLU)
+
+
+class Doubled(nn.Module):
+    def forward(self, x):
+        return 2 * x
+
+    def right_inverse(self, x):
+        return x / 2
+
+
+def test_a_parametrized_tensor_is_computed_assigned_and_made_plain_again():
+    layer = nn.Linear(1, 1)
+    weight, before = layer.weight, layer.weight.item()
+    parametrize.register_parametrization(layer, "weight", Doubled())
+    assert layer.parametrizations.weight.original is weight and layer.weight.item() == before
+    layer.weight = flow.tensor([[6.0]])
+    assert weight.item() == 3 and parametrize.is_parametrized(layer, "weight")
+    with parametrize.cached():
+        assert layer.weight is layer.weight
+    parametrize.register_parametrization(layer, "weight", nn.Hardtanh(0, 5))
+    with pytest.raises(NotImplementedError, match="Hardtanh has no right_inverse"):
+        layer.weight = flow.ones(1, 1)
+    parametrize.remove_parametrizations(layer, "weight")
+    assert layer.weight is weight and weight.item() == 5
+    assert list(layer.state_dict()) == ["bias", "weight"]
+
+
+def test_a_parametrization_that_changes_the_shape_is_refused():
+    layer = nn.Linear(2, 2)
+    with pytest.raises(ValueError, match=r"shape \(4,\)"):
+        parametrize.register_parametrization(layer, "weight", nn.Flatten(0))
+    assert list(layer.state_dict()) == ["weight", "bias"]
+
+
+@pytest.mark.parametrize("name", ["weight_norm", "spectral_norm", "orthogonal"])
+def test_parametrizations_train_alike_in_a_graph_and_in_a_pickled_copy(name):
+    layer = wrapped(getattr(parametrizations, name))
+    twin, x = pickle.loads(pickle.dumps(layer)), flow.randn(4, 6)
+    graph = Train(twin, flow.optim.SGD(twin.parameters(), lr=0.1))
+    optimizer = flow.optim.SGD(layer.parameters(), lr=0.1)
+    for step in range(2):
+        assert_close(graph(*batch(step)), train_step(layer, optimizer, *batch(step)))
+    assert_close(twin(x), layer(x))
+
+
+def test_the_weight_norm_parametrization_loads_the_older_layout():
+    older, layer = wrapped(utils.weight_norm), parametrizations.weight_norm(nn.Linear(6, 3))
+    layer.load_state_dict(older.state_dict())
+    assert_close(layer.weight, older.weight)
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+def test_a_fused_convolution_gives_what_the_pair_does(transpose):
+    conv, norm = (nn.ConvTranspose1d if transpose else nn.Conv1d)(2, 3, 2), nn.BatchNorm1d(3)
+    for tensor in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+        nn.init.uniform_(tensor, 0.5, 2)
+    x = flow.randn(2, 2, 4)
+    assert_close(utils.fuse_conv_bn_eval(conv.eval(), norm.eval(), transpose)(x), norm(conv(x)))

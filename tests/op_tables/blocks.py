@@ -34,6 +34,8 @@ def paddings(rank, x):
 
 CASES = [
     *[row for rank, x in INPUTS.items() for row in paddings(rank, x)],
+    layer("ZeroPad1d", INPUTS[1], padding=[2, (1, -1)]),
+    layer("ZeroPad3d", INPUTS[3], padding=[1, (1, 0, 2, -1, 0, 1)]),
     layer("ZeroPad2d", INPUTS[2] + ints((3, 2)), padding=[2, (1, 0, 2, -1)]),
     Case("pad", INPUTS[2], (1, 2, 0, 1), ["constant", "reflect"], reference="nn.functional.pad"),
     functional("unfold", IMAGES + floats((2, 5, 4), (0, 2, 5, 4)), [1, 2, (3, 2)], **WINDOW),

@@ -21,6 +21,7 @@ def project(
     bias: Tensor | None,
 ) -> list[Tensor]:
     """The queries, keys and values after one joint `weight`, or without it, each after its own."""
+    require_tensors(optional=[weight, bias])
     query, key, value = inputs
     if weight is not None and query is key is value:
         return list(linear(query, weight, bias).chunk(3, -1))
@@ -135,7 +136,7 @@ def multi_head_attention_forward(
     >>> F.multi_head_attention_forward(x, x, x, 4, 2, into, *options, out, None)[1].shape
     oneflow.Size([3, 5, 5])
     """
-    require_tensors(query, key, value)
+    require_tensors(query, key, value, optional=[bias_k, bias_v, static_k, static_v])
     if query._shape[-1:] != (embed_dim_to_check,) or embed_dim_to_check % num_heads:
         raise RuntimeError(
             f"attention: query {query._shape} must have {embed_dim_to_check} features, which "
