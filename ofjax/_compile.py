@@ -94,7 +94,7 @@ class OptimizedModule(Module):
         self._orig_mod = module
 
     @property
-    def training(self) -> bool:  # type: ignore[override]
+    def training(self) -> bool:
         """The mode of the original."""
         return self._orig_mod.training
 
@@ -134,7 +134,7 @@ class OptimizedModule(Module):
         return sorted({*super().__dir__(), *dir(self._orig_mod)})
 
     def __len__(self) -> int:
-        return len(self._orig_mod)  # type: ignore[arg-type]
+        return len(self._orig_mod)
 
     def __bool__(self) -> bool:
         return bool(self._orig_mod)

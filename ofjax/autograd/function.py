@@ -151,7 +151,7 @@ class _FunctionNode(CustomNode):
         assert self._function.jvp is not None
         if self._ctx._materializes_grads:
             pairs = zip(tangents, self._arguments)
-            tangents = [spec and wrap(Zeros(spec)) if t is None else t for t, spec in pairs]
+            tangents = [wrap(Zeros(spec)) if spec and t is None else t for t, spec in pairs]
         usual, self._shown = self._shown, slice(self._shown.stop, None)
         try:
             results = self._function.jvp(self._ctx, *tangents)

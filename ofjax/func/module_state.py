@@ -33,7 +33,7 @@ def functional_call(
     [32.0]
     """
     given = _merged(parameter_and_buffer_dicts)
-    own = dict(module.named_parameters(remove_duplicate=False))
+    own: Named = dict(module.named_parameters(remove_duplicate=False))
     own.update(module.named_buffers(remove_duplicate=False))
     tensors = _with_ties(given, own) if tie_weights else dict(given)
     if strict and tensors.keys() != own.keys():

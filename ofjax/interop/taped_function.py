@@ -154,7 +154,7 @@ class _Differentiable:
         fixed, structure = jax.tree.flatten(given._replace(state=found.state))
 
         def product(derivative: _Differentiable, fixed: Sequence[Array], vector: Any) -> Any:
-            at = structure.unflatten(fixed)
+            at = jax.tree.unflatten(structure, fixed)
             return derivative.call(at._replace(inputs=[*at.inputs, *vector])).outputs
 
         def push(fixed: Sequence[Array], vector: Sequence[Array]) -> Sequence[Array]:
