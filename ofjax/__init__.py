@@ -39,6 +39,7 @@ from ofjax import (
     testing as testing,
     utils as utils,
 )
+from ofjax._compile import compile as compile
 from ofjax._spectrogram import (
     hamming_window as hamming_window,
     hann_window as hann_window,

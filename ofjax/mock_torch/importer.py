@@ -2,8 +2,8 @@
 
 import importlib
 import importlib.util
-import inspect
 import sys
+import traceback
 from collections.abc import Collection, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
@@ -62,9 +62,10 @@ def take_out(packages: Collection[str]) -> Modules:
         _package_of(name)
         for name, module in loaded.items()
         # Reading a lazy module's attributes in the usual way would load it.
-        if held and not held.isdisjoint(map(id, list(_namespace(module).values())))
+        if id(module) not in held and not held.isdisjoint(map(id, [*_namespace(module).values()]))
     }
-    running = {_package_of(each.frame.f_globals.get("__name__", "")) for each in inspect.stack(0)}
+    frames = traceback.walk_stack(sys._getframe())
+    running = {_package_of(frame.f_globals.get("__name__", "")) for frame, _ in frames}
     leaving = {*packages, *(users - running - {"__main__", "__mp_main__", "ofjax", "oneflow"})}
     return {
         name: sys.modules.pop(name)

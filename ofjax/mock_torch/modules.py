@@ -36,7 +36,7 @@ _FILES = {
     "torch.nn.utils": ("torch.nn.utils", "clip_grad convert_parameters spectral_norm weight_norm"),
     "torch.optim": (
         "torch.optim",
-        "adadelta adagrad adam adamax adamw lbfgs nadam optimizer radam rmsprop sgd",
+        "adadelta adagrad adam adamax adamw asgd lbfgs nadam optimizer radam rmsprop rprop sgd",
     ),
     "torch.utils.data": ("torch.utils.data", "dataloader dataset distributed sampler"),
     "torch.nn": ("torch.nn", "modules parameter"),

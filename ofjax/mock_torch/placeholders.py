@@ -8,7 +8,6 @@ _NAMES = {
     "torch": "ByteStorage Event Stream SymBool SymFloat SymInt sparse_coo_tensor",
     "torch._C": "DisableTorchFunctionSubclass Graph Value",
     "torch._custom_ops": "get_ctx",
-    "torch._dynamo.eval_frame": "OptimizedModule",
     "torch._dynamo.utils": "is_compile_supported",
     "torch._higher_order_ops": "",
     "torch._higher_order_ops.associative_scan": "associative_scan",
@@ -18,7 +17,18 @@ _NAMES = {
     "torch.cuda": "CUDAGraph Stream StreamContext",
     "torch.distributed.algorithms": "",
     "torch.distributed.algorithms.join": "Join",
-    "torch.distributed.tensor": "DTensor DeviceMesh Partial Placement Replicate Shard",
+    "torch.distributed": "DeviceMesh FileStore P2POp batch_isend_irecv init_device_mesh irecv isend",
+    "torch.distributed._composable": "",
+    "torch.distributed._composable.fsdp": "fully_shard",
+    "torch.distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
+    "torch.distributed.device_mesh": "DeviceMesh init_device_mesh",
+    "torch.distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel "
+    "MixedPrecisionPolicy fully_shard",
+    "torch.distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
+    "torch.distributed.tensor": "DTensor DeviceMesh Partial Placement Replicate Shard "
+    "distribute_tensor",
+    "torch.distributed.tensor._utils": "compute_local_shape_and_global_offset",
+    "torch.distributed.tensor.placement_types": "Partial Placement Replicate Shard _StridedShard",
     "torch.distributions": "AffineTransform Beta Gumbel Independent MultivariateNormal "
     "NegativeBinomial RelaxedBernoulli RelaxedOneHotCategorical StudentT TransformedDistribution "
     "Wishart",
@@ -28,7 +38,8 @@ _NAMES = {
     "torch.jit": "ScriptModule load save trace",
     "torch.onnx": "export",
     "torch.onnx.symbolic_opset11": "",
-    "torch.utils._pytree": "TreeSpec tree_flatten tree_map tree_map_only tree_unflatten",
+    "torch.utils._pytree": "TreeSpec _dict_flatten _dict_flatten_with_keys _dict_unflatten "
+    "tree_flatten tree_map tree_map_only tree_unflatten",
 }
 
 

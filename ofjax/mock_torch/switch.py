@@ -8,8 +8,10 @@ from typing import Any
 
 from ofjax.core import dialect
 from ofjax.mock_torch.importer import Importer, Modules, take_out
-from ofjax.mock_torch.modules import ModuleWrapper, module_named
+from ofjax.mock_torch.modules import ModuleWrapper
 from ofjax.mock_torch.settings import SEARCH_PATH, Settings, is_set
+
+_VETO = "ONEFLOW_DISABLE_MOCK_TORCH"
 
 
 class _State:
@@ -17,6 +19,8 @@ class _State:
 
     Attributes:
         settings: None while the mock is off.
+        hidden: The other side's modules.
+        variables: For each module that has switched, the modules that its variables last lost.
         outer: The environment variables from before the mock was enabled.
     """
 
@@ -24,6 +28,7 @@ class _State:
         self.settings: Settings | None = None
         self.importer: Importer | None = None
         self.hidden: Modules = {}
+        self.variables: dict[str, Modules] = {}
         self.outer: dict[str, str | None] = {}
 
     def switch(
@@ -32,29 +37,31 @@ class _State:
         """Change sides or settings, and rebind the modules in the caller's `namespace`."""
         if settings == self.settings:
             return
-        before = dict(sys.modules)
         if self.settings is not None:
-            self._leave(self.settings)
+            self._leave(self.settings, namespace)
         if settings is not None:
-            self._enter(settings, packages)
+            self._enter(settings, namespace, packages)
         self.settings = settings
         dialect.note_mock(settings is not None)
-        names = {id(module): name for name, module in before.items() if module is not None}
-        for variable, value in list(namespace.items()):
-            if name := names.get(id(value)):
-                is_mocked = settings is not None and name.partition(".")[0] == "torch"
-                namespace[variable] = (
-                    is_mocked and module_named(name) or sys.modules.get(name, value)
-                )
 
-    def _swap(self, packages: Sequence[str]) -> None:
+    def _swap(self, packages: Sequence[str], namespace: dict[str, Any]) -> None:
         returning, self.hidden = self.hidden, take_out(packages)
         self.hidden |= {name: sys.modules[name] for name in returning if name in sys.modules}
         sys.modules.update(returning)
+        # As in OneFlow, a variable that has been imported on both sides follows the switch.
+        leaving = set(map(id, self.hidden.values()))
+        held = {name: value for name, value in namespace.items() if id(value) in leaving}
+        if held:
+            earlier = self.variables.get(namespace["__name__"], {})
+            self.variables[namespace["__name__"]] = earlier | held
+            arriving = set(map(id, returning.values()))
+            namespace.update({n: earlier[n] for n in held if id(earlier.get(n)) in arriving})
 
-    def _enter(self, settings: Settings, packages: Sequence[str]) -> None:
+    def _enter(
+        self, settings: Settings, namespace: dict[str, Any], packages: Sequence[str]
+    ) -> None:
         importlib.import_module("ofjax.mock_torch.dialect")
-        self._swap(["torch", *settings.aliases, *packages])
+        self._swap(["torch", *settings.aliases, *packages], namespace)
         ModuleWrapper.settings, self.importer = settings, Importer(settings)
         sys.meta_path.insert(0, self.importer)
         # A process that `multiprocessing` spawns gets this path, and these variables.
@@ -62,8 +69,8 @@ class _State:
         self.outer = {name: os.environ.get(name) for name in settings.variables()}
         os.environ.update(settings.variables())
 
-    def _leave(self, settings: Settings) -> None:
-        self._swap(["torch", *settings.aliases])
+    def _leave(self, settings: Settings, namespace: dict[str, Any]) -> None:
+        self._swap(["torch", *settings.aliases], namespace)
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self.importer]
         sys.path[:] = [folder for folder in sys.path if folder != SEARCH_PATH]
         for name, value in self.outer.items():
@@ -76,16 +83,25 @@ class _State:
 _state = _State()
 
 
+def _settings() -> Settings | None:
+    """Those in force. A process that has inherited the mock enables it when it first matters."""
+    if _state.settings is None and SEARCH_PATH in sys.path:
+        sys.path[:] = [folder for folder in sys.path if folder != SEARCH_PATH]
+        if not is_set(_VETO):
+            _state.switch(Settings.inherited(), {})
+    return _state.settings
+
+
 def is_enabled() -> bool:
     """Whether `import torch` gives the mock."""
-    return _state.settings is not None
+    return _settings() is not None
 
 
 class _Switch:
     """Takes effect when it is made. As a `with` block, it is undone at the end."""
 
     def __init__(self, settings: Settings | None, packages: Sequence[str] = ()) -> None:
-        self._outer, self._namespace = _state.settings, sys._getframe(2).f_globals
+        self._outer, self._namespace = _settings(), sys._getframe(2).f_globals
         _state.switch(settings, self._namespace, packages)
 
     def __enter__(self) -> None:
@@ -128,8 +144,7 @@ class enable(_Switch):
             inherited.aliases | dict(extra_dict or {}),
         )
         packages = [*filter(None, [main_pkg]), *required_dependencies]
-        is_vetoed = is_set("ONEFLOW_DISABLE_MOCK_TORCH")
-        super().__init__(_state.settings if is_vetoed else settings, packages)
+        super().__init__(_settings() if is_set(_VETO) else settings, packages)
 
 
 class disable(_Switch):

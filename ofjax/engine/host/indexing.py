@@ -85,7 +85,11 @@ def _flat(starts: dict[int, Array], shape: Sequence[int], batch: Sequence[int]) 
 
 def _windows(x: Array, sizes: Sequence[int]) -> Array:
     """A view that has every window's start along its first axes, and the window along the rest."""
-    return np.lib.stride_tricks.sliding_window_view(x, sizes, writeable=x.flags.writeable)
+    # NumPy goes by way of the dtype's text, which for float8 it cannot read back.
+    raw = x.view(np.uint8) if x.itemsize == 1 else x
+    return np.lib.stride_tricks.sliding_window_view(raw, sizes, writeable=x.flags.writeable).view(
+        x.dtype
+    )
 
 
 def gather(

@@ -57,7 +57,9 @@ from ofjax.mock_torch.dialect._reductions import (
     sort as sort,
     unique as unique,
 )
+from ofjax.mock_torch.dialect.amp import GradScaler as GradScaler
 from ofjax.mock_torch.dialect.nn.modules import module as module
+from ofjax.mock_torch.dialect.serialization import load as load, save as save
 from ofjax.mock_torch.dialect.version import __version__ as __version__
 
 clip, clip_, subtract = clamp, clamp_, sub

@@ -3,10 +3,6 @@
 import importlib
 import sys
 
-from oneflow.mock_torch import enable, is_enabled, settings
-
 del sys.modules[__name__]
-enable()
-if not is_enabled():  # The environment forbids it, so PyTorch is next.
-    sys.path[:] = [folder for folder in sys.path if folder != settings.SEARCH_PATH]
+importlib.import_module("ofjax.mock_torch").is_enabled()  # Asking is what enables it.
 importlib.import_module(__name__)

@@ -1,0 +1,3 @@
+"""What `compile` makes of a module."""
+
+from ofjax._compile import OptimizedModule as OptimizedModule
