@@ -81,13 +81,23 @@ def reading_what_is_shared(lib, f):
 
 
 def writes(lib, f):
-    x, calls = normal(lib, 2, 3), lib.zeros(())
+    x, calls, holder = normal(lib, 2, 3), lib.zeros(()), lib.nn.Module()
+    holder.scale = lib.ones(())
 
     def function(column):
         calls.add_(1)
+        holder.scale = holder.scale * 3
         return column.mul_(2) + 1
 
-    return f.vmap(function, 1)(x), x, calls
+    return f.vmap(function, 1)(x), x, calls, holder.scale
+
+
+def writes_on_and_off_the_tape(lib, f):
+    x, w = normal(lib, 2, 3, requires_grad=True), normal(lib, 3, requires_grad=True)
+    y = x * 1
+    f.vmap(lambda row: row.add_(w * w))(y)
+    f.vmap(lambda row: row.detach().mul_(2))(w)
+    return y, w, lib.autograd.grad(y.square().sum(), x)
 
 
 def a_module_and_its_backward_pass(lib, f):
@@ -265,6 +275,7 @@ def assert_same_tree(ours, theirs):
         closed_over_tensors_that_depend_on_each_other,
         reading_what_is_shared,
         writes,
+        writes_on_and_off_the_tape,
         a_module_and_its_backward_pass,
         per_sample_gradients,
         an_ensemble_with_running_statistics,

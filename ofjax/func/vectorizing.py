@@ -2,14 +2,13 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ofjax._tensor import Tensor
 from ofjax.core import trees
-from ofjax.core.context import context
 from ofjax.core.dispatch.dispatcher import dispatch, value_of
 from ofjax.core.staging.batching import Outer
 from ofjax.core.staging.capture import Feed, numbers_for
@@ -102,7 +101,7 @@ def _batch_first(argument: Any, dim: int) -> Tensor:
     return argument.movedim(dim, 0) if dim else argument
 
 
-def _common_size(batches: Any, in_dims: Any) -> int:
+def _common_size(batches: Iterable[Tensor], in_dims: Any) -> int:
     sizes = [batch._shape[0] for batch in batches]
     if not sizes:
         raise ValueError(f"vmap needs a positional tensor to map over, but in_dims={in_dims!r}")
@@ -154,19 +153,21 @@ class _Chunk:
         written: list[Tensor] = []
 
         def on_examples(*examples: Tensor) -> list[Tensor]:
-            before = [example._storage.value for example in examples]
+            before, edges = [x._storage.value for x in examples], list(map(edge_of, examples))
             self.tree = function(*examples)
             self.frame, self.results = trees.split(self.tree, object)
             changed = [i for i, x in enumerate(examples) if x._storage.value is not before[i]]
-            written.extend(inputs[position] for position in changed)
+            for i in changed:  # A write under no_grad, or through detach(), leaves the history.
+                written.append(
+                    inputs[i].detach() if edge_of(examples[i]) is edges[i] else inputs[i]
+                )
             tensors = [leaf for leaf in self.results if isinstance(leaf, Tensor)]
             return [*tensors, *[examples[position] for position in changed]]
 
         found = iter(Batch(size, keys.for_chunk(span)).call(on_examples, inputs))
         self.results = [next(found) if isinstance(x, Tensor) else x for x in self.results]
         for target, (new, _) in zip(written, found):
-            # Without a history, the write was made under no_grad or through detach().
-            (target if context.grad_enabled and edge_of(new) else target.detach()).copy_(new)
+            target.copy_(new)
 
 
 def _joined(chunks: Sequence[Any], dim: int | None) -> Any:

@@ -176,11 +176,13 @@ class _Differentiable:
         results: Sequence[Spec],
         evaluate: JaxFunction | None = None,
     ) -> _Differentiable:
-        """The function from the inputs and a vector, to `pulled` or `pushed` of that."""
+        """The function from the inputs and a vector, to `pulled` or `pushed` of that `by` some."""
         count = len(self._specs)
 
         def derivative(function: TensorFunction, *tensors: Tensor) -> Sequence[Tensor]:
-            chosen, outputs = _evaluated(function, tensors[:count], by)
+            # All the wanted inputs, so that the function runs as in its first recording.
+            taped, outputs = _evaluated(function, tensors[:count], self._wanted)
+            chosen = [taped[self._wanted.index(position)] for position in by]
             return product([outputs[i] for i in self._seeds], chosen, tensors[count:], True)
 
         def make() -> TensorFunction:

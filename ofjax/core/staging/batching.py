@@ -185,6 +185,10 @@ class BatchCapture(Capture):
             self.placeholders[storage] = self.recording.stand_in(Outer(value))
         return super().load(storage)
 
+    def rereads(self, storage: Storage) -> bool:
+        with self.recording.outside():  # Nothing is replayed, unless by a Graph around this.
+            return context.capture is not None and context.capture.rereads(storage)
+
     def feed(self, feeds: Sequence[Feed]) -> list[Value]:
         if any((feed.kind, feed.size) != (int, 1) for feed in feeds):
             raise RuntimeError("an optimizer cannot take a step inside vmap")

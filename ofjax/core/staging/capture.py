@@ -65,7 +65,7 @@ def numbers_for(feeds: Sequence[Feed]) -> Sequence[Scalar | Value]:
 def refuse_carry(name: str, old: TensorBase, new: TensorBase) -> None:
     """Refuse `self.x = f(self.x)` while recording: every replay would read the first `x` again."""
     capture = context.capture
-    if capture and old._storage in capture.placeholders and new._storage is not old._storage:
+    if capture and capture.rereads(old._storage) and new._storage is not old._storage:
         raise RuntimeError(
             f"build reads {name!r} and then assigns another tensor to it, but a Graph does not "
             f"repeat Python's assignments. Write self.{name}.copy_(...) instead."
@@ -130,6 +130,10 @@ class Capture:
     def store(self, storage: Storage, value: Value) -> None:
         self.load(storage)
         self.written[storage] = value
+
+    def rereads(self, storage: Storage) -> bool:
+        """Whether each replay will read this storage, whatever Python has assigned meanwhile."""
+        return storage in self.placeholders
 
     def feed(self, feeds: Sequence[Feed]) -> list[Value]:
         """What stands for the feeds' numbers."""
