@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ofjax.core.spmd.object_broadcast import done_by
 from ofjax.engine.cluster import world
 from ofjax.engine.queue import LOCK
 from ofjax.engine.signals import HeldSignals
-from ofjax.engine.spmd import collectives
 from ofjax.one_embedding import snapshots
 from ofjax.one_embedding.hashing import owners
 from ofjax.one_embedding.store import Chunk, Store
@@ -21,8 +21,7 @@ from ofjax.serialization.across_ranks import done_by_all
 
 def from_first_rank(choose: Callable[[], Any], purpose: str) -> Any:
     """What a function gives on rank 0, which must be JSON's kind of data."""
-    own = done_by_all(choose if world.RANK == 0 else lambda: None, purpose)
-    return json.loads(collectives.broadcast_bytes(json.dumps(own).encode(), 0, purpose))
+    return json.loads(done_by(0, lambda: json.dumps(choose()).encode(), purpose))
 
 
 class Snapshots:
