@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import secrets
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -80,7 +79,7 @@ class PersistentTableWriter:
 
     def close(self) -> None:
         """Write the snapshot."""
-        name, dtype = f"lines-{secrets.token_hex(8)}.npz", self._types[1].name
+        name, dtype = snapshots.new_file_name(), self._types[1].name
         manifest = snapshots.Manifest(name, len(self._folders), self._width, dtype)
         for folder, store in zip(self._folders, self._stores):
             snapshots.write_lines(folder / name, store.chunks())

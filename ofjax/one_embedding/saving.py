@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import secrets
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -36,7 +35,7 @@ class Snapshots:
         """Write a snapshot. Whenever this is cut short, one of that name is still whole."""
         store, purpose = self._store, f"saving the snapshot {name!r}"
         folder = snapshots.folder_of(self._shards[world.RANK], name)
-        file = from_first_rank(lambda: f"lines-{secrets.token_hex(8)}.npz", purpose)
+        file = from_first_rank(snapshots.new_file_name, purpose)
         contents = store.width, store.dtype.name, self._embedding, store.state
         manifest = snapshots.Manifest(file, world.WORLD_SIZE, *contents)
         done_by_all(lambda: self._write(folder / file), purpose)

@@ -7,6 +7,7 @@ those are whole does a manifest name them, and only then are the earlier ones de
 import contextlib
 import json
 import os
+import secrets
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,6 +22,7 @@ from ofjax.serialization.files import replacing
 
 VERSION = 1
 _MANIFEST = "manifest.json"
+_LINES = "lines-{}.npz"
 
 
 class Manifest(NamedTuple):
@@ -55,6 +57,11 @@ def exists(folder: Path) -> bool:
     return (folder / _MANIFEST).exists() or oneflow_snapshots.exists(folder)
 
 
+def new_file_name() -> str:
+    """A name for a file of lines, which no earlier save has used."""
+    return _LINES.format(secrets.token_hex(8))
+
+
 def write_lines(path: Path, chunks: Iterable[Chunk]) -> None:
     """Write an `.npz` file, chunk by chunk. Lines are stored as bytes, as NumPy lacks bfloat16."""
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -83,7 +90,7 @@ def commit(folder: Path, manifest: Manifest) -> None:
 
 def prune(folder: Path, manifest: Manifest) -> None:
     """Delete what earlier saves have left, whether they finished or not."""
-    for path in (*folder.glob("lines-*.npz"), *folder.glob(".*.partial")):
+    for path in (*folder.glob(_LINES.format("*")), *folder.glob(".*.partial")):
         if path.name != manifest.file:
             path.unlink()
 
