@@ -19,7 +19,8 @@ from ofjax.engine.value import Spec
 from ofjax.functions.creation import zeros
 from ofjax.functions.gathering import require_integers
 from ofjax.functions.global_tensors import placed
-from ofjax.nn.modules.module import Module, after_loading
+from ofjax.nn.modules.module import Module
+from ofjax.nn.modules.state_dicts import after_loading
 from ofjax.nn.parameter import Parameter
 from ofjax.one_embedding.initializers import (
     Initializers,
