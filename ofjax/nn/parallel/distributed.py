@@ -133,7 +133,7 @@ class Replica:
         if context.grad_enabled:
             raise RuntimeError("DistributedDataParallel cannot average under create_graph=True")
         module = Module() if (own := self._module()) is None else own
-        trained = [p for p in module.parameters() if p.requires_grad]
+        trained: list[Tensor] = [p for p in module.parameters() if p.requires_grad]
         trained = self._used(trained) if self.skips_unused else trained
         sparse = average_sparse_gradients(module, trained, self._name)
         dense = [parameter for parameter in trained if parameter not in sparse]

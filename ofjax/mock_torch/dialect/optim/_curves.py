@@ -1,5 +1,8 @@
 """PyTorch's signatures for the schedules that are a formula, or the user's function."""
 
+# These classes inherit both forms of `get_lr`, on purpose.
+# mypy: disable-error-code="misc"
+
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence

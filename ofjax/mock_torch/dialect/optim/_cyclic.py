@@ -26,7 +26,7 @@ class _Cycle(Adapted):
 class CyclicLR(_Cycle, cyclic.CyclicLR):
     """Moves the rate in straight lines from `base_lr` up to `max_lr` and back, again and again."""
 
-    __init__ = cyclic.CyclicLR.__init__  # type: ignore[assignment]
+    __init__ = cyclic.CyclicLR.__init__
 
     def state_dict(self) -> dict[str, Any]:
         """The position and the settings, as PyTorch's class of this name loads them."""
@@ -38,7 +38,7 @@ class CyclicLR(_Cycle, cyclic.CyclicLR):
 class OneCycleLR(_Cycle, cyclic.OneCycleLR):
     """Raises the rate to `max_lr` over the fraction `pct_start` of training, and then lowers it."""
 
-    __init__ = cyclic.OneCycleLR.__init__  # type: ignore[assignment]
+    __init__ = cyclic.OneCycleLR.__init__
 
     def state_dict(self) -> dict[str, Any]:
         """The position and the settings, as PyTorch's class of this name loads them."""

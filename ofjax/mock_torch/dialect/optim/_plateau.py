@@ -9,7 +9,7 @@ from ofjax.optim.lr_scheduler.base import per_group
 from ofjax.optim.optimizer import Optimizer
 
 
-class ReduceLROnPlateau(plateau.ReduceLROnPlateau, LRScheduler):  # type: ignore[misc]
+class ReduceLROnPlateau(plateau.ReduceLROnPlateau, LRScheduler):
     """Multiplies the rate by `factor` once a metric has not improved for over `patience` steps."""
 
     num_bad_steps = stored_as("num_bad_epochs")

@@ -24,7 +24,7 @@ class SWALR(Adapted, _swa.SWALR):
     """Brings the rate from wherever it is to `swa_lr` over `anneal_epochs` steps, and holds it."""
 
     anneal_strategy = stored_as("_anneal_strategy")
-    __init__ = _swa.SWALR.__init__  # type: ignore[assignment]
+    __init__ = _swa.SWALR.__init__
 
     def _next_rate(self, group: int, current: float) -> float:
         # It anneals from when it was made, whatever `last_epoch` it was given.
