@@ -43,6 +43,8 @@ from ofjax._compile import compile as compile
 from ofjax._spectrogram import (
     hamming_window as hamming_window,
     hann_window as hann_window,
+    istft as istft,
+    kaiser_window as kaiser_window,
     stft as stft,
 )
 from ofjax._tensor import (
@@ -194,7 +196,10 @@ from ofjax.functions.creation import (
     new_zeros as new_zeros,
     ones as ones,
     ones_like as ones_like,
+    scalar_tensor as scalar_tensor,
     tensor as tensor,
+    tril_indices as tril_indices,
+    triu_indices as triu_indices,
     zeros as zeros,
     zeros_like as zeros_like,
 )
@@ -222,6 +227,7 @@ from ofjax.functions.global_tensors import (
     to_global as to_global,
     to_local as to_local,
 )
+from ofjax.functions.gradients import detach as detach
 from ofjax.functions.indexing import index_put as index_put, nonzero as nonzero
 from ofjax.functions.linalg import (
     addmm as addmm,
@@ -247,6 +253,8 @@ from ofjax.functions.logic import (
     bitwise_xor as bitwise_xor,
     eq as eq,
     equal as equal,
+    fmax as fmax,
+    fmin as fmin,
     ge as ge,
     gt as gt,
     gt_ as gt_,
@@ -254,6 +262,8 @@ from ofjax.functions.logic import (
     isfinite as isfinite,
     isinf as isinf,
     isnan as isnan,
+    isneginf as isneginf,
+    isposinf as isposinf,
     le as le,
     logical_and as logical_and,
     logical_not as logical_not,
@@ -344,6 +354,7 @@ from ofjax.functions.reduction import (
     all as all,
     amax as amax,
     amin as amin,
+    aminmax as aminmax,
     any as any,
     argmax as argmax,
     argmin as argmin,
@@ -383,8 +394,10 @@ from ofjax.functions.searching import (
     searchsorted as searchsorted,
     unique as unique,
     unique_consecutive as unique_consecutive,
+    unravel_index as unravel_index,
 )
 from ofjax.functions.shape import (
+    block_diag as block_diag,
     cat as cat,
     column_stack as column_stack,
     diag as diag,
@@ -556,6 +569,7 @@ multiply = mul
 negative = neg
 not_equal = ne
 row_stack = vstack
+split_with_sizes = split
 subtract = sub
 swapdims = swapaxes
 true_divide = div

@@ -5,14 +5,47 @@ import numpy as np
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
 from ofjax.core.device import DeviceLike
+from ofjax.core.dispatch.checks import provided
 from ofjax.core.dtype import DType
 from ofjax.core.size import integers, new_shape
 from ofjax.core.tensor.base import require_tensors
 from ofjax.functions.complex_numbers import view_as_real
 from ofjax.functions.creation import tensor
-from ofjax.functions.fft import fft, rfft
+from ofjax.functions.fft import fft, irfft, rfft
 from ofjax.functions.keywords import factory_keywords
-from ofjax.nn.functional import pad
+from ofjax.nn.functional import fold, pad
+
+
+def _positions(window_length: int, periodic: bool) -> np.ndarray:
+    return np.linspace(0, 1, new_shape((window_length,))[0], endpoint=not periodic)
+
+
+def _window(
+    values: np.ndarray, dtype: DType | None, device: DeviceLike | None, requires_grad: bool
+) -> Tensor:
+    dtype = dtypes.resolve(dtype, dtypes.get_default_dtype())
+    if not dtype.is_floating_point:
+        raise RuntimeError(f"a window needs a floating-point dtype, not {dtype}")
+    return tensor(
+        np.ones(1) if len(values) == 1 else values, dtype, device, requires_grad=requires_grad
+    )
+
+
+@factory_keywords
+def kaiser_window(
+    window_length: int,
+    periodic: bool = True,
+    beta: float = 12.0,
+    *,
+    device: DeviceLike | None = None,
+    dtype: DType | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A window from the Bessel function `i0`, which a larger `beta` makes narrower."""
+    offsets = 2 * _positions(window_length, periodic) - 1
+    return _window(
+        np.i0(beta * np.sqrt(1 - offsets**2)) / np.i0(beta), dtype, device, requires_grad
+    )
 
 
 @factory_keywords
@@ -27,13 +60,8 @@ def hamming_window(
     requires_grad: bool = False,
 ) -> Tensor:
     """`alpha - beta * cos(t)` for `t` from 0 to 2 pi, which a `periodic` window leaves out."""
-    (length,) = new_shape((window_length,))
-    dtype = dtypes.resolve(dtype, dtypes.get_default_dtype())
-    if not dtype.is_floating_point:
-        raise RuntimeError(f"a window needs a floating-point dtype, not {dtype}")
-    angles = np.linspace(0, 2 * np.pi, length, endpoint=not periodic)
-    values = np.ones(1) if length == 1 else alpha - beta * np.cos(angles)
-    return tensor(values, dtype, device, requires_grad=requires_grad)
+    values = alpha - beta * np.cos(2 * np.pi * _positions(window_length, periodic))
+    return _window(values, dtype, device, requires_grad)
 
 
 @factory_keywords
@@ -107,3 +135,38 @@ def stft(
     spectra = transform(frames, norm="ortho" if normalized else None).transpose(-2, -1)
     is_complex = frames.is_complex() if return_complex is None else return_complex
     return spectra if is_complex else view_as_real(spectra)
+
+
+def istft(
+    input: Tensor,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: Tensor | None = None,
+    center: bool = True,
+    normalized: bool = False,
+    onesided: bool | None = None,
+    length: int | None = None,
+) -> Tensor:
+    """The real signal that has this complex `stft`, cut or padded to `length`."""
+    require_tensors(input, optional=[window])
+    onesided = input._shape[-2:-1] != (n_fft,) if onesided is None else onesided
+    rows = n_fft // 2 + 1 if onesided else n_fft
+    if input.ndim not in (2, 3) or not input.is_complex() or input._shape[-2] != rows:
+        raise RuntimeError(f"istft needs complex frames of {rows} frequencies, not {input._spec}")
+    hop, span = hop_length or n_fft // 4, win_length or n_fft
+    frames = irfft(input, n_fft, -2, "ortho" if normalized else None)
+    weights = _centred(frames.new_ones(span) if window is None else window, span, n_fft)[:, None]
+    count = input._shape[-1]
+    total = n_fft + hop * (count - 1)
+
+    def overlapped(columns: Tensor) -> Tensor:
+        added = fold(columns.reshape(-1, n_fft, count), (1, total), (1, n_fft), stride=(1, hop))
+        start = n_fft // 2 * center
+        return added[:, 0, 0, start : total - start if length is None else start + length]
+
+    envelope = overlapped(weights.square().expand(n_fft, count))
+    problem = RuntimeError("istft: the windows leave a gap, where the signal cannot be recovered")
+    signal = overlapped(frames * weights) / provided(envelope > 1e-11, envelope, problem)
+    signal = signal if length is None else pad(signal, (0, length - signal._shape[-1]))
+    return signal if input.ndim == 3 else signal[0]

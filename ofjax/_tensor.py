@@ -300,6 +300,7 @@ class Tensor(TensorBase):
     grad_fn = property(gradients.grad_fn)
     is_leaf = property(is_leaf)
     requires_grad = property(gradients.requires_grad, gradients.requires_grad_)  # type: ignore[arg-type]
+    as_subclass = gradients.as_subclass
     detach = gradients.detach
     detach_ = gradients.detach_
     register_hook = gradients.register_hook
@@ -418,7 +419,7 @@ class Tensor(TensorBase):
     hsplit = slicing.hsplit
     narrow = slicing.narrow
     select = slicing.select
-    split = slicing.split
+    split = split_with_sizes = slicing.split
     tensor_split = slicing.tensor_split
     unbind = slicing.unbind
     unfold = slicing.unfold
@@ -433,6 +434,7 @@ class Tensor(TensorBase):
     # Rearranging, gathering and scattering.
     diag = shapes.diag
     diag_embed = shapes.diag_embed
+    fill_diagonal_ = shapes.fill_diagonal_
     flip = shapes.flip
     repeat = shapes.repeat
     repeat_interleave = shapes.repeat_interleave
@@ -467,7 +469,7 @@ class Tensor(TensorBase):
     nonzero = indexing.nonzero
 
     # Arithmetic.
-    abs = pointwise.abs
+    abs = absolute = pointwise.abs
     abs_ = pointwise.abs_
     add = pointwise.add
     add_ = pointwise.add_
@@ -656,6 +658,8 @@ class Tensor(TensorBase):
     eq = logic.eq
     eq_ = logic.eq_
     equal = logic.equal
+    fmax = logic.fmax
+    fmin = logic.fmin
     ge = logic.ge
     ge_ = logic.ge_
     gt = logic.gt
@@ -664,6 +668,8 @@ class Tensor(TensorBase):
     isfinite = logic.isfinite
     isinf = logic.isinf
     isnan = logic.isnan
+    isneginf = logic.isneginf
+    isposinf = logic.isposinf
     le = logic.le
     le_ = logic.le_
     logical_and = logic.logical_and
@@ -690,6 +696,7 @@ class Tensor(TensorBase):
     all = reduction.all
     amax = reduction.amax
     amin = reduction.amin
+    aminmax = reduction.aminmax
     any = reduction.any
     argmax = varies(reduction.argmax)
     argmin = varies(reduction.argmin)

@@ -178,6 +178,12 @@ def full(
     return requires_grad_(result, requires_grad)
 
 
+@options_of(full)
+def scalar_tensor(s: Number | Tensor, *, dtype: DType | None = None, **options: Any) -> Tensor:
+    """A 0-d tensor, in the default dtype."""
+    return full((), s, dtype or dtypes.get_default_dtype(), **options)
+
+
 @factory_keywords
 def zeros(
     *sizes: SizeLike,
@@ -379,3 +385,27 @@ def eye(
     rows, columns = new_shape((n, n if m is None else m))
     values = np.eye(rows, columns, dtype=np.bool_)
     return _from_host(values, dtypes.resolve(dtype, dtypes.float32), device, requires_grad)
+
+
+def tril_indices(
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: DType = dtypes.int64,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """The rows, and below them the columns, of the elements that `tril` keeps of a matrix."""
+    return _from_host(np.stack(np.tril_indices(row, offset, col)), dtype, device, False)
+
+
+def triu_indices(
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: DType = dtypes.int64,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """As `tril_indices`, for `triu`."""
+    return _from_host(np.stack(np.triu_indices(row, offset, col)), dtype, device, False)

@@ -14,7 +14,7 @@ from ofjax.core.context import context
 from ofjax.core.dispatch.checks import guarded, is_suspect
 from ofjax.core.dispatch.dispatcher import dispatch, run, value_of
 from ofjax.core.hooks import RemovableHandle
-from ofjax.core.tensor.base import TensorBase, alias, edge_of, is_leaf, wrap
+from ofjax.core.tensor.base import TensorBase, alias, edge_of, geometry, is_leaf, make_view, wrap
 from ofjax.core.tensor.mutation import write_all
 from ofjax.engine.queue import LOCK
 from ofjax.engine.value import Zeros
@@ -269,3 +269,10 @@ def grad(
             "Pass allow_unused=True to get None for them."
         )
     return tuple(grads)
+
+
+def as_subclass(input: Tensor, cls: type[Tensor]) -> Tensor:
+    """A view of the whole tensor, as an instance of a subclass. Ops on it give plain tensors."""
+    result = object.__new__(cls)
+    vars(result).update(vars(make_view(input, geometry(input))))
+    return result

@@ -125,6 +125,18 @@ def isinf(input: Tensor) -> Tensor:
 
 
 @keywords()
+def isposinf(input: Tensor) -> Tensor:
+    """Whether each element is infinite and positive."""
+    return isinf(input) & gt(input, 0)
+
+
+@keywords()
+def isneginf(input: Tensor) -> Tensor:
+    """Whether each element is infinite and negative."""
+    return isinf(input) & lt(input, 0)
+
+
+@keywords()
 def isfinite(input: Tensor) -> Tensor:
     """Whether each element is neither infinite nor NaN."""
     return dispatch(ops.isfinite, input)
@@ -178,6 +190,18 @@ def masked_fill(input: Tensor, mask: Tensor, value: Term) -> Tensor:
     """The input, with `value` wherever the mask holds."""
     _check_mask("masked_fill", mask)
     return dispatch(ops.masked_fill, input, mask, value)
+
+
+@keywords()
+def fmax(input: Tensor, other: Tensor) -> Tensor:
+    """The larger of each pair, or the one that is not NaN."""
+    return where(ge(input, other) | isnan(other), input, other)
+
+
+@keywords()
+def fmin(input: Tensor, other: Tensor) -> Tensor:
+    """The smaller of each pair, or the one that is not NaN."""
+    return where(le(input, other) | isnan(other), input, other)
 
 
 bitwise_and_ = inplace(bitwise_and)

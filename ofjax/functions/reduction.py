@@ -182,6 +182,13 @@ def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _reduce(ops.extreme, input, dim, keepdim, largest=False)
 
 
+def aminmax(
+    input: Tensor, *, dim: int | None = None, keepdim: bool = False
+) -> return_types.aminmax:
+    """Both `amin` and `amax`."""
+    return return_types.aminmax(amin(input, dim, keepdim), amax(input, dim, keepdim))
+
+
 def _locate(input: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
     require_elements("the position of an extreme", input, dim)
     axis = None if dim is None else axis_of(dim, input.ndim)

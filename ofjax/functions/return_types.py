@@ -53,3 +53,10 @@ class sort(ValuesAndIndices):
 
 class topk(ValuesAndIndices):
     """The result of `flow.topk`."""
+
+
+class aminmax(NamedTuple):
+    """The smallest elements, and the largest."""
+
+    min: Tensor
+    max: Tensor

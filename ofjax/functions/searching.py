@@ -12,18 +12,22 @@ from ofjax.core import dtype as dtypes
 from ofjax.core.dispatch.checks import provided
 from ofjax.core.dispatch.dispatcher import dispatch, read
 from ofjax.core.dtype import DType
-from ofjax.core.size import axis_of
+from ofjax.core.size import axis_of, new_shape
 from ofjax.core.tensor.base import (
     require_tensors,
 )
+from ofjax.core.tensor.view import contiguous_strides
 from ofjax.engine.value import Scalar
-from ofjax.functions.creation import tensor
+from ofjax.functions.creation import SizeLike, tensor
 from ofjax.functions.gathering import require_integers
 from ofjax.functions.indexing import nonzero
+from ofjax.functions.logic import eq, ne
 from ofjax_ops import searching as ops
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
+
+_FEW = 16  # So many test elements, such as the tokens that end a text, need no sort.
 
 
 def argwhere(input: Tensor, dtype: DType = dtypes.int32) -> Tensor:
@@ -32,16 +36,25 @@ def argwhere(input: Tensor, dtype: DType = dtypes.int32) -> Tensor:
 
 
 def searchsorted(
-    sorted_sequence: Tensor, values: Tensor | Scalar, out_int32: bool = False, right: bool = False
+    sorted_sequence: Tensor,
+    values: Tensor | Scalar,
+    out_int32: bool = False,
+    right: bool = False,
+    *,
+    side: str | None = None,
 ) -> Tensor:
     """Where to insert each value in a sorted row: before those equal to it, or `right` after.
 
     One row serves all values. Otherwise the two shapes may differ only in the last dimension.
+    `side="right"` is another way to say `right`.
 
     >>> flow.searchsorted(flow.tensor([1, 3, 5]), flow.tensor([3, 6])).tolist()
     [1, 3]
     """
     require_tensors(sorted_sequence)
+    if side not in (None, "right", "right" if right else "left"):
+        raise RuntimeError(f"side is 'left' or 'right', and agrees with {right=}, but is {side!r}")
+    right = right or side == "right"
     rows, shape = sorted_sequence._shape, tuple(np.shape(values))
     if not rows or (len(rows) > 1 and (len(rows), rows[:-1]) != (len(shape), shape[:-1])):
         raise RuntimeError(
@@ -61,9 +74,24 @@ def bucketize(
     return searchsorted(boundaries, input, out_int32, right)
 
 
-def isin(elements: Tensor, test_elements: Tensor, *, invert: bool = False) -> Tensor:
-    """Whether each element is among the test elements, or with `invert` whether it is not."""
+def isin(
+    elements: Tensor | Scalar,
+    test_elements: Tensor | Scalar,
+    *,
+    assume_unique: bool = False,
+    invert: bool = False,
+) -> Tensor:
+    """Whether each element is among the test elements, or with `invert` whether it is not.
+
+    Either may be a number. `assume_unique` is a hint without effect.
+    """
+    if isinstance(test_elements, Scalar):
+        return ne(elements, test_elements) if invert else eq(elements, test_elements)
+    if isinstance(elements, Scalar):
+        return eq(test_elements, elements).any() ^ invert
     require_tensors(elements, test_elements)
+    if test_elements.numel() <= _FEW:
+        return eq(elements.unsqueeze(-1), test_elements.flatten()).any(-1) ^ invert
     known = test_elements.flatten().sort().values
     is_found = searchsorted(known, elements) < searchsorted(known, elements, right=True)
     return (is_found & ~elements.isnan()) ^ invert
@@ -156,4 +184,14 @@ def unique_consecutive(
     wanted = return_inverse, return_counts
     return _groups(
         input, dim, np.flatnonzero(is_first), is_first.cumsum() - 1, wanted, dtypes.int64
+    )
+
+
+def unravel_index(indices: Tensor, shape: SizeLike) -> tuple[Tensor, ...]:
+    """For positions in a flattened tensor of this shape, their index along each dimension."""
+    require_integers("unravel_index's indices", indices)
+    sizes = new_shape((shape,))
+    return tuple(
+        indices.long().div(stride, rounding_mode="floor").remainder(size)
+        for size, stride in zip(sizes, contiguous_strides(sizes))
     )

@@ -207,5 +207,33 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     return diag_embed(input, diagonal) if input.ndim == 1 else clone(input.diagonal(diagonal))
 
 
+def block_diag(*tensors: Tensor) -> Tensor:
+    """A matrix with these along its diagonal, and zeros elsewhere. A vector is a row."""
+    _shapes("block_diag", tensors)
+    blocks = atleast_2d(list(tensors))
+    if any(block.ndim > 2 for block in blocks):
+        raise RuntimeError(f"block_diag takes matrices, not {[block._shape for block in blocks]}")
+    rows, left, width = [], 0, sum(block._shape[1] for block in blocks)
+    for block in blocks:
+        height, own = block._shape
+        rows.append(
+            cat(
+                [block.new_zeros(height, left), block, block.new_zeros(height, width - left - own)],
+                1,
+            )
+        )
+        left += own
+    return cat(rows)
+
+
+def fill_diagonal_(input: Tensor, fill_value: float) -> Tensor:
+    """Set a matrix's main diagonal to one value."""
+    require_tensors(input)
+    if input.ndim != 2:
+        raise RuntimeError(f"fill_diagonal_ needs a matrix, but got shape {input._shape}")
+    input.diagonal().fill_(fill_value)
+    return input
+
+
 tril_ = inplace(tril)
 triu_ = inplace(triu)

@@ -46,6 +46,10 @@ class StorageInfo:
         """The `data_ptr` of the first element."""
         return data_ptr(self._whole)
 
+    def untyped(self) -> UntypedStorage:
+        """The same storage, counted in bytes."""
+        return self if isinstance(self, UntypedStorage) else UntypedStorage(self._whole)
+
     __len__ = size
 
 

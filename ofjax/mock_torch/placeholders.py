@@ -14,7 +14,7 @@ _NAMES = {
     "torch.ao": "",
     "torch.ao.quantization": "DeQuantStub QuantStub fuse_modules fuse_modules_qat",
     "torch.autograd.graph": "save_on_cpu",
-    "torch.cuda": "CUDAGraph Stream StreamContext",
+    "torch.cuda": "CUDAGraph MemPool Stream StreamContext graph",
     "torch.distributed.algorithms": "",
     "torch.distributed.algorithms.join": "Join",
     "torch.distributed": "DeviceMesh FileStore P2POp batch_isend_irecv init_device_mesh irecv isend",
@@ -25,10 +25,9 @@ _NAMES = {
     "torch.distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel "
     "MixedPrecisionPolicy fully_shard",
     "torch.distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
-    "torch.distributed.tensor": "DTensor DeviceMesh Partial Placement Replicate Shard "
-    "distribute_tensor",
+    "torch.distributed.tensor": "DTensor DeviceMesh distribute_tensor",
     "torch.distributed.tensor._utils": "compute_local_shape_and_global_offset",
-    "torch.distributed.tensor.placement_types": "Partial Placement Replicate Shard _StridedShard",
+    "torch.distributed.tensor.placement_types": "_StridedShard",
     "torch.distributions": "AffineTransform Beta Gumbel Independent MultivariateNormal "
     "NegativeBinomial RelaxedBernoulli RelaxedOneHotCategorical StudentT TransformedDistribution "
     "Wishart",

@@ -114,6 +114,8 @@ CASES = [
         unlike_oneflow="it wraps the number to uint8",
     ),
     *[Case(name, NON_FINITE + INTEGER) for name in ("isnan", "isinf", "isfinite", "logical_not")],
+    *[Case(name, NON_FINITE + INTEGER) for name in ("isposinf", "isneginf")],
+    *[Case(n, NON_FINITE + floats((4,)), [*like(), *floats(())]) for n in ("fmax", "fmin")],
     *[Case(f"logical_{n}", REAL + INTEGER, like(dtype="bool")) for n in ("and", "or", "xor")],
     *[Case(f"bitwise_{n}", INTEGER + bools((4,)), like()) for n in ("and", "or", "xor")],
     Case("bitwise_not", INTEGER + bools((4,))),

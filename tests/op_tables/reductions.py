@@ -79,6 +79,7 @@ CASES = [
     Case("max", floats((3,)), floats((2, 3))),
     *[Case(n, REAL + TIES, dim=[0, -1], keepdim=KEEP) for n in ("argmax", "argmin")],
     Case("argmax", DISTINCT, keepdim=KEEP, reference=lambda torch, x, **_: x.argmax()),
+    Case("aminmax", typed("int64", (2, 3)), dim=[OMITTED, 1], keepdim=KEEP),
     Case("cumsum", DISTINCT + INTEGER + EDGES, [0, -1]),
     Case(
         "sort",

@@ -42,6 +42,10 @@ def reshaped_in_place(flow, x, factor):
 
 
 CASES = [
+    Case("block_diag", floats((2, 3), ()), floats((2,), (1, 2))),
+    Case("Tensor.fill_diagonal_", floats((3, 3), (2, 4), (4, 2)), 5.0),
+    *[Case(name, 3, [2, 4], [OMITTED, -1, 1]) for name in ("tril_indices", "triu_indices")],
+    Case("scalar_tensor", [2, 0.5], dtype=[OMITTED, DType("int64")]),
     *[
         Case(
             through(chain),

@@ -58,6 +58,7 @@ from ofjax.mock_torch.dialect._reductions import (
     unique as unique,
 )
 from ofjax.mock_torch.dialect.amp import GradScaler as GradScaler
+from ofjax.mock_torch.dialect.nn.functional import cosine_similarity as cosine_similarity
 from ofjax.mock_torch.dialect.nn.modules import module as module
 from ofjax.mock_torch.dialect.serialization import load as load, save as save
 from ofjax.mock_torch.dialect.version import __version__ as __version__
