@@ -211,6 +211,7 @@ from ofjax.functions.cumulative import (
     diff as diff,
     logcumsumexp as logcumsumexp,
 )
+from ofjax.functions.decomposition import svd_lowrank as svd_lowrank
 from ofjax.functions.exchange import from_dlpack as from_dlpack, to_dlpack as to_dlpack
 from ofjax.functions.gathering import (
     batch_gather as batch_gather,

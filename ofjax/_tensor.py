@@ -633,7 +633,7 @@ class Tensor(TensorBase):
 
     # Complex numbers.
     angle = complex_numbers.angle
-    conj = complex_numbers.conj
+    conj = varies(complex_numbers.conj)
     conj_physical = complex_numbers.conj
     imag = varies_as_property(complex_numbers.imag)
     real = varies_as_property(complex_numbers.real)

@@ -95,3 +95,8 @@ class varies_as_property:
         if instance is not None and self._getter and speaks_pytorch(sys._getframe(1).f_globals):
             return self._getter(instance)
         return self._method.__get__(instance, owner)
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        if not self._getter or not speaks_pytorch(sys._getframe(1).f_globals):
+            raise AttributeError(f"{self._method.__name__} is a method, and cannot be assigned to")
+        self._getter(instance)[...] = value

@@ -140,3 +140,15 @@ def pinv(
     """The pseudo-inverse, from the singular values that `matrix_rank` counts. `rcond` is `rtol`."""
     A = _finite("pinv", A, hermitian)
     return dispatch(ops.pinv, A, atol, _either(rcond, rtol, "rcond and rtol"))
+
+
+def svd_lowrank(
+    A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The `q` largest singular values of `A - M`, between their vectors `U` and `V`.
+
+    They are exact, so `niter`, which would refine an estimate, is a hint without effect.
+    """
+    U, S, Vh = svd(A if M is None else A - M, full_matrices=False)
+    rank = 6 if q is None else q
+    return U[..., :rank], S[..., :rank], Vh.mT.conj()[..., :rank]

@@ -53,6 +53,11 @@ def symmetric_pinv(flow, a):
 
 
 CASES = [
+    Case(
+        lambda flow, x: (lambda U, S, V: U * S @ V.mT)(*flow.svd_lowrank(x @ x.mT, 2)),
+        typed("float64", (4, 2), requires_grad=False),
+        name="svd_lowrank",
+    ),
     first_order("linalg.inv", BATCH),
     Case("inverse", POSITIVE_DEFINITE),
     Case("linalg.det", complexes((2, 4, 4))),

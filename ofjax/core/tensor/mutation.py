@@ -102,6 +102,11 @@ def assign(target: Tensor, source: Tensor, *, is_constant: bool = False) -> Tens
     if not context.grad_enabled or not (edge_of(target) or source._edge):
         write(target, value_of(source))
         return target
+    if not target._storage.takes_history:
+        raise RuntimeError(
+            "a write to a part of a complex tensor cannot be recorded for backward. "
+            "Build a new tensor with complex(real, imag) instead."
+        )
     origin, base = origin_of(target), base_of(target)
     if is_trained(target):
         raise RuntimeError(

@@ -45,6 +45,7 @@ class Storage:
 
     __slots__ = ("__weakref__", "pinned", "rebindings", "value")
     pinned: Value
+    takes_history = True  # Whether a write to it can be recorded on the tape.
 
     def __init__(self, value: Value) -> None:
         self.value = value

@@ -28,7 +28,13 @@ from ofjax.mock_torch.dialect._assertions import (
     _check_tensor_all_with as _check_tensor_all_with,
     _check_with as _check_with,
 )
-from ofjax.mock_torch.dialect._complex import imag as imag, real as real
+from ofjax.mock_torch.dialect._complex import (
+    conj as conj,
+    imag as imag,
+    real as real,
+    view_as_complex as view_as_complex,
+    view_as_real as view_as_real,
+)
 from ofjax.mock_torch.dialect._creation import (
     arange as arange,
     bernoulli as bernoulli,
