@@ -10,6 +10,7 @@ import torch
 import ofjax as flow
 from ofjax.mock_torch.dialect import amp, optim
 from ofjax.mock_torch.dialect.optim import lr_scheduler, swa_utils
+from ofjax.optim import clipping
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -284,6 +285,18 @@ def test_the_fourth_argument_of_an_averaged_model_is_a_function():
         flow.nn.init.constant_(layer.weight, value)
         averaged.update_parameters(layer)
     assert averaged.module.weight.item() == 5
+
+
+@pytest.mark.parametrize("norm_type", [1, 2, float("inf")])
+def test_clipping_in_two_halves(norm_type):
+    results = []
+    for framework, utilities in [(flow, clipping), (torch, torch.nn.utils)]:
+        params = parameters(framework)
+        sum((p**2).sum() for p in params).backward()
+        norm = utilities.get_total_norm([p.grad for p in params], norm_type)
+        utilities.clip_grads_with_norm_(iter(params), 0.5, norm)
+        results.append([norm.item(), *params[0].grad.tolist(), *params[1].grad.tolist()])
+    assert results[0] == pytest.approx(results[1])
 
 
 def test_a_scaler_takes_a_device():

@@ -15,9 +15,13 @@ from ofjax.functions.creation import zeros
 from ofjax_ops import optim as ops
 
 
+def _listed(tensors: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
-    listed = [parameters] if isinstance(parameters, Tensor) else parameters
-    return stored_elements([p._grad for p in listed if p._grad is not None], coalesced=True)
+    grads = [p._grad for p in _listed(parameters) if p._grad is not None]
+    return stored_elements(grads, coalesced=True)
 
 
 def clip_grad_norm_(
@@ -37,6 +41,33 @@ def clip_grad_norm_(
     (50.0, [3.0, 4.0])
     """
     grads = _gradients(parameters)
+    norm = _total_norm(grads, norm_type, error_if_nonfinite)
+    _scale(grads, max_norm, norm)
+    return norm
+
+
+def get_total_norm(
+    tensors: Tensor | Iterable[Tensor],
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """The norm of the tensors as one vector, off the tape. `foreach` is a hint without effect."""
+    elements = stored_elements(_listed(tensors), coalesced=True)
+    return _total_norm(elements, norm_type, error_if_nonfinite)
+
+
+def clip_grads_with_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    total_norm: Tensor,
+    foreach: bool | None = None,
+) -> None:
+    """`clip_grad_norm_` for gradients whose norm is known. `foreach` is a hint without effect."""
+    _scale(_gradients(parameters), max_norm, total_norm.reshape(()))
+
+
+def _total_norm(grads: list[Tensor], norm_type: float | str, error_if_nonfinite: bool) -> Tensor:
     if not grads:
         return zeros(())
     groups, p = by_placement(grads), float(norm_type)
@@ -46,12 +77,13 @@ def clip_grad_norm_(
     norm = wrap(total)
     if error_if_nonfinite and not math.isfinite(norm.item()):
         raise RuntimeError(f"the norm of order {norm_type} of the gradients is {norm.item()}")
-    for place, group in groups.items():
-        clipped = run(
-            ops.clipped, float(max_norm), replicated_to(total, place), *map(value_of, group)
-        )
-        write_all(zip(group, clipped))
     return norm
+
+
+def _scale(grads: list[Tensor], max_norm: float, norm: Tensor) -> None:
+    for place, group in by_placement(grads).items():
+        total = replicated_to(value_of(norm), place)
+        write_all(zip(group, run(ops.clipped, float(max_norm), total, *map(value_of, group))))
 
 
 @no_grad()
