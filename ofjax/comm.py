@@ -54,6 +54,14 @@ def _require_local(*tensors: Tensor) -> None:
         raise RuntimeError("flow.comm takes local tensors. Change a global one with to_global.")
 
 
+def _require_member(ranks: Ranks) -> None:
+    if world.RANK not in ranks or list(ranks) != sorted({*ranks} & {*EVERYONE}):
+        raise ValueError(
+            f"ranks must be some of the job's {world.WORLD_SIZE}, in rising order, and include the "
+            f"caller, rank {world.RANK}, but got {list(ranks)}"
+        )
+
+
 def _require_rows(rows: Sequence[Tensor] | None, like: Tensor, ranks: Ranks) -> Sequence[Tensor]:
     _require_local(like, *rows or ())
     specs = [row._spec for row in rows or ()]
@@ -89,6 +97,7 @@ def _collective(
     function: Callable[..., Any], tensor: Tensor, ranks: Ranks, detail: str = "", **options: str
 ) -> Tensor:
     """The result of a collective on the tensor's elements, as a vector."""
+    _require_member(ranks)
     with _purpose(function.__name__ + detail, tensor):
         if len(ranks) == 1 or not tensor.numel():
             collectives.meet(ranks)  # Another rank's tensor may not be empty.
@@ -207,6 +216,7 @@ def broadcast(tensor: Tensor, src: int, *, ranks: Ranks = EVERYONE) -> None:
     """Replace the tensor with that of the rank `src`."""
     _require_local(tensor)
     require_rank(src, ranks)
+    _require_member(ranks)
     with _purpose(f"broadcast from rank {src}", tensor):
         # It goes pair by pair, and no pair may finish if a third rank differs.
         collectives.meet(ranks)
@@ -223,6 +233,7 @@ def scatter(
     """Fill the tensor of rank `i` with `scatter_list[i]`, which only the rank `src` needs."""
     _require_local(tensor)
     require_rank(src, ranks)
+    _require_member(ranks)
     rows = {world.RANK: tensor}
     if src == world.RANK:
         rows = dict(zip(ranks, _require_rows(scatter_list, tensor, ranks)))
@@ -291,6 +302,7 @@ def recv(
 
 def barrier(*, ranks: Ranks = EVERYONE) -> None:
     """Wait until every rank has called this."""
+    _require_member(ranks)
     # Ranks may pass it at different lines on purpose, so that one of them does something first.
     with Purpose("a barrier", is_one_call=False):
         collectives.meet(ranks)

@@ -68,6 +68,8 @@ def test_a_group_leaves_the_other_ranks_alone():
     found = flow.stack([total, copied, *rows, part]).numpy()
     if RANK == 1:
         assert (found == ROWS[1]).all() and (objects, message) == ([None, None], [1])
+        with pytest.raises(ValueError, match="include the caller"):
+            flow.comm.all_reduce(total, ranks=[0, 2])
     else:
         expected = [ROWS[0] + ROWS[2], ROWS[2], ROWS[0], ROWS[2], ROWS[2] + 1 + RANK // 2]
         assert (found == expected).all() and (objects, message) == ([0, 2], [2])
