@@ -304,11 +304,13 @@ def test_an_assigned_buffer_is_registered_and_keeps_its_persistence():
 def test_assignment_goes_through_register_parameter():
     class Empty(nn.Module):
         def register_parameter(self, name, param):
-            super().register_parameter(name, nn.Parameter(param.to("meta")))
+            super().register_parameter(name, nn.Parameter(param.to("meta"), **vars(param)))
 
     layer = Empty()
     layer.weight = nn.Parameter(flow.ones(2))
     assert layer.weight.is_meta
+    with pytest.raises(TypeError, match="trainable"):
+        nn.Parameter(flow.ones(1), trainable=True)
 
 
 def test_loading_by_assignment_fills_a_meta_module_or_changes_nothing():

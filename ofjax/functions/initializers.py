@@ -196,8 +196,9 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
             f"dirac_ needs 3 to 5 dimensions, of which the first divides into {groups} groups, "
             f"but the shape is {shape}"
         )
-    taps, centre = np.zeros(shape, np.float32), [size // 2 for size in shape[2:]]
-    taps[:, :, *centre] = np.tile(np.eye(shape[0] // groups, shape[1]), (groups, 1))
+    taps = np.zeros(shape, np.float32)
+    centre: tuple = (..., *[size // 2 for size in shape[2:]])
+    taps[centre] = np.tile(np.eye(shape[0] // groups, shape[1]), (groups, 1))
     return tensor.copy_(taps)
 
 

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from ofjax._tensor import Tensor
+from ofjax.core.tensor.base import TensorBase
 
 
 class Parameter(Tensor):
@@ -29,7 +30,10 @@ class Parameter(Tensor):
         if is_from_subclass or "_storage" not in vars(self):
             self._take(data, *args, **kwargs)
 
-    def _take(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
+    def _take(self, data: Tensor | None = None, requires_grad: bool = True, **state: Any) -> None:
+        # Libraries rebuild a parameter from its `__dict__`, which in PyTorch holds none of this.
+        if unknown := sorted(state.keys() - TensorBase.__annotations__.keys()):
+            raise TypeError(f"a Parameter takes data and requires_grad, but got {unknown}")
         if data is not None and not isinstance(data, Tensor):
             raise TypeError(f"a Parameter is made from a tensor, not from {type(data).__name__}")
         super().__init__(0 if data is None else data)

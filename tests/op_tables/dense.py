@@ -11,11 +11,6 @@ def bags(*args, **options):
     return functional("embedding_bag", *args, **options, second_order=False)
 
 
-def mean_by_frequency(torch, ids, weight, **options):
-    """PyTorch's own bags count the wrong ids on the CPU."""
-    return torch.nn.functional.embedding(ids, weight, **options).mean(1)
-
-
 def loaded_lazily(flow, x, weight, bias):
     module = flow.nn.LazyLinear(len(weight))
     module.load_state_dict({"weight": weight.detach(), "bias": bias.detach()})
@@ -35,7 +30,8 @@ CASES = [
     bags(ints((0,)), TABLE, OFFSETS[0], mode=MODES),
     bags(tensors([[1, 0]], dtype="int64"), tensors([[1, 2], [1, 3]]), mode="max"),
     bags(BAGS, floats((5, 3), requires_grad=False), max_norm=1.0, norm_type=[1.0, 2.0]),
-    bags(BAGS, TABLE, scale_grad_by_freq=True, reference=mean_by_frequency),
+    # PyTorch's bags count the wrong ids on the CPU, unless only the largest id repeats.
+    bags(tensors([[4, 1], [0, 4], [4, 3]], dtype="int64"), TABLE, scale_grad_by_freq=True),
     functional("alpha_dropout", IMAGES, [0.0, 1.0], [False, True]),
     layer("Identity", IMAGES),
     layer("Flatten", IMAGES, start_dim=[OMITTED, 0], end_dim=[OMITTED, 2], contiguous=True),

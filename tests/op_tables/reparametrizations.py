@@ -62,11 +62,16 @@ def parametrized(name, *inputs, **kwargs):
     return Case(call, *inputs, name=f"nn.utils.parametrizations.{name}", **kwargs)
 
 
+def pruning_of(flow):
+    """PyTorch imports it only on demand. The mock's is not in `sys.modules` beside the real one."""
+    return getattr(flow.nn.utils, "prune", None) or import_module(f"{flow.__name__}.nn.utils.prune")
+
+
 def pruned(name, *args, again=False, **kwargs):
     """A row for a function of `prune`, which `again` applies to a tensor that has been pruned."""
 
     def call(flow, weight, *args, **kwargs):
-        prune, module = import_module(f"{flow.__name__}.nn.utils.prune"), holder(flow, weight)
+        prune, module = pruning_of(flow), holder(flow, weight)
         if again:
             prune.l1_unstructured(prune.ln_structured(module, "weight", 1, 2, 0), "weight", 3)
         return called(getattr(prune, name)(module, "weight", *args, **kwargs))
@@ -80,7 +85,7 @@ def bad_pruning(error, pattern, name, *args):
 
 
 def global_unstructured(flow, first, second, scores, amount):
-    prune = import_module(f"{flow.__name__}.nn.utils.prune")
+    prune = pruning_of(flow)
     modules = prune.l1_unstructured(holder(flow, first), "weight", 5), holder(flow, second)
     places = [(module, "weight") for module in modules]
     scores = None if scores is None else {places[1]: scores}

@@ -19,6 +19,7 @@ FLAG = [OMITTED, True]
 HEADS = {"embed_dim": 4, "num_heads": 2}
 LAYER = {"d_model": 4, "nhead": 2, "dim_feedforward": 5, "dropout": 0.0}
 TARGET, SOURCE = floats((3, 2, 4)), floats((5, 2, 4))
+JOINT, SQUARE = (floats(shape, low=-0.5, high=0.5) for shape in [(12, 4), (4, 4)])
 CAUSAL = tensors([[0, 1, 1], [0, 0, 1], [0, 0, 0]], dtype="bool")
 BAND = tensors([[0, 0, 1, 1, 1], [0, 1, 0, 0, 1], [0, 1, 1, 0, 0]], dtype="bool")
 TARGET_PADDING = tensors([[0, 0, 1], [0, 0, 0]], dtype="bool")
@@ -66,7 +67,7 @@ def bad_attention(error, pattern, *inputs, **options):
 
 def without_a_module(weight, extras=(None, None, False), **options):
     projections = weight, floats((12,))
-    out = floats((4, 4)), [None, *floats((4,))]
+    out = SQUARE, [None, *floats((4,))]
     return functional(
         "multi_head_attention_forward",
         *(TARGET, SOURCE, SOURCE, 4, 2, *projections, *extras, 0.0, *out),
@@ -76,19 +77,19 @@ def without_a_module(weight, extras=(None, None, False), **options):
 
 CASES = [
     without_a_module(
-        floats((12, 4)),
+        JOINT,
         key_padding_mask=[None, *SOURCE_PADDING],
         attn_mask=[None, *BAND],
         average_attn_weights=[OMITTED, False],
     ),
-    without_a_module(floats((12, 4)), extras=(floats((1, 1, 4)), floats((1, 1, 4)), [False, True])),
-    without_a_module(floats((12, 4)), static_k=floats((4, 6, 2)), static_v=floats((4, 6, 2))),
+    without_a_module(JOINT, extras=(floats((1, 1, 4)), floats((1, 1, 4)), [False, True])),
+    without_a_module(JOINT, static_k=floats((4, 6, 2)), static_v=floats((4, 6, 2))),
     without_a_module(
         None,
         use_separate_proj_weight=True,
-        q_proj_weight=floats((4, 4)),
-        k_proj_weight=floats((4, 4)),
-        v_proj_weight=floats((4, 4)),
+        q_proj_weight=SQUARE,
+        k_proj_weight=SQUARE,
+        v_proj_weight=SQUARE,
     ),
     functional(
         "scaled_dot_product_attention",

@@ -211,8 +211,8 @@ def divergence(
 ) -> Tensor:
     """`kl_div`. Without `masks`, a negative target gives NaN, as does `0 * inf`."""
     require_broadcastable(input, target)
-    static = {"log_target": bool(log_target), "reduction": require_kl_reduction(reduction)}
-    return dispatch(ops.kl_div, input, target, masks=masks, **static)
+    reduction, is_log = require_kl_reduction(reduction), bool(log_target)
+    return dispatch(ops.kl_div, input, target, log_target=is_log, reduction=reduction, masks=masks)
 
 
 def poisson_nll_loss(

@@ -96,8 +96,8 @@ class Resizing(NamedTuple):
             return adaptive_avg_pool(len(lengths), input, sizes)
         if mode in _MODES:
             op = ops.resize_filtered if self.antialias else ops.resize
-            static = {"kernel": _MODES[mode][0], "align_corners": self.align_corners}
-            return dispatch(op, input, *scales, shape=sizes, **static)
+            kernel, corners = _MODES[mode][0], self.align_corners
+            return dispatch(op, input, *scales, shape=sizes, kernel=kernel, align_corners=corners)
         triples = zip(lengths, scales, sizes)
         whole = tuple(int(by) * (by == int(by) and n * by == size) for n, by, size in triples)
         offset = 0.5 if mode == "nearest-exact" else 0

@@ -24,7 +24,6 @@ from ofjax.functions.keywords import keywords
 from ofjax.nn.modules import call_hooks, state_dicts
 from ofjax.nn.modules.state_dicts import (
     IncompatibleKeys as IncompatibleKeys,
-    after_loading as after_loading,
     as_source_for as as_source_for,
 )
 from ofjax.nn.parameter import Buffer, Parameter

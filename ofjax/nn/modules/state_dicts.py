@@ -254,7 +254,7 @@ def all_or_nothing(modules: Collection[Module]) -> Iterator[None]:
     owners = [owner for module in modules for owner in module.modules()]
     backup = [tensor.detach().clone() for tensor in tensors]
     # Loading with `assign` replaces the members themselves.
-    registries = [
+    registries: list[tuple[dict, dict]] = [
         (members, dict(members))
         for owner in owners
         for members in (owner._parameters, owner._buffers)

@@ -34,6 +34,9 @@ def interpolate(
         for axis, length in enumerate(input._shape[2:]):
             if resizing.sizes[axis] == length:
                 resizing = _keeping(resizing, axis, length)
+    if input.requires_grad and resizing.sizes == input._shape[2:] and set(resizing.scales) != {1}:
+        # PyTorch resamples, but passes the gradient back as if it had copied.
+        return resizing.applied_to(input.detach()) + (input - input.detach())
     if input.dtype is not uint8 or mode not in ("bilinear", "bicubic", "lanczos"):
         return resizing.applied_to(input)
     # The width goes first, and each pass is rounded.
