@@ -6,10 +6,9 @@ import pickle
 import pytest
 
 import oneflow as flow
-from ofjax._compile import compile
 from support import Spent, Train, assert_close, assert_same_state, batch, classifier, train_step
 
-nn = flow.nn
+nn, compile = flow.nn, flow.compile
 
 
 def noisy():

@@ -13,7 +13,15 @@ from jax.experimental import pallas as pl
 
 import oneflow as flow
 from oneflow.interop import from_jax, from_nnx, load_state, pure, to_jax, to_nnx, wrap
-from support import Train, assert_close, assert_same_state, batch, classifier, train_step
+from support import (
+    Train,
+    assert_close,
+    assert_same_state,
+    batch,
+    classifier,
+    run_script,
+    train_step,
+)
 
 nn, F = flow.nn, flow.nn.functional
 
@@ -345,3 +353,36 @@ def test_a_hook_that_is_not_linear_holds_in_reverse_mode():
     apply, state = pure(Clipped())
     slope = jax.grad(lambda x: apply(state, None, x)[0])(np.array([0.25, 4], "f4"))
     assert slope.tolist() == [0.5, 1]
+
+
+@pytest.mark.slow
+def test_a_hugging_face_model_goes_into_jax_and_through_export(tmp_path):
+    script = f"""
+        import jax, numpy as np, oneflow as flow, oneflow.mock_torch as mock
+        mock.enable()
+        import transformers
+        transformers.logging.set_verbosity_error()
+        flow.manual_seed(0)
+        config = transformers.GPT2Config(vocab_size=9, n_embd=8, n_layer=1, n_head=2)
+        model = transformers.GPT2LMHeadModel(config).eval()
+        ids, mask = flow.randint(9, (3, 5)), flow.ones(3, 5).tril(2).long()
+        expected = model(ids, attention_mask=mask, labels=ids)
+        expected.loss.backward()
+
+        apply, state = flow.interop.pure(model)
+        def loss(params):
+            given = state | dict(params=params)
+            return apply(given, None, ids, attention_mask=mask, labels=ids)[0].loss
+        slope = jax.jit(jax.grad(loss))(state["params"])["transformer.wte.weight"]
+        print(np.allclose(slope, model.lm_head.weight.grad.numpy(), atol=1e-5))
+
+        class Logits(flow.nn.Graph):
+            def build(self, ids, mask):
+                return model(ids, attention_mask=mask).logits
+        graph = Logits()
+        graph(ids[:2, :4], mask[:2, :4])
+        axes = dict(enumerate([flow.serialization.Dim("n", 4), flow.serialization.Dim("t", 12, 2)]))
+        flow.save(graph, {str(tmp_path)!r}, dynamic_shapes=[axes, axes])
+        print(flow.allclose(flow.load({str(tmp_path)!r})(ids, mask), expected.logits, atol=1e-5))
+    """
+    assert run_script(script).split() == ["True", "True"]

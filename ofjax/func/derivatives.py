@@ -190,6 +190,7 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple
     at.outputs.require_inexact()
 
     def pull(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> tuple:
+        """`retain_graph` is a hint: the tape lives as long as this function does."""
         seeds = at.outputs.partners("the vector", cotangents)
         is_taped = context.grad_enabled if create_graph is None else create_graph
         return GradMode(is_taped).run(at.pull, seeds)
