@@ -25,7 +25,10 @@ class _AliasImporter(MetaPathFinder, Loader):
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         real = fullname.startswith("oneflow.") and importlib.util.find_spec(_real_name(fullname))
-        return ModuleSpec(fullname, self, origin=real.origin) if real else None
+        if not real:
+            return None
+        is_package = real.submodule_search_locations is not None  # For `python -m` on one.
+        return ModuleSpec(fullname, self, origin=real.origin, is_package=is_package)
 
     def get_code(self, fullname: str) -> CodeType | None:
         """What `python -m` runs."""

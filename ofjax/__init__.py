@@ -436,6 +436,7 @@ from ofjax.functions.sorting import (
     kthvalue as kthvalue,
     median as median,
     mode as mode,
+    nanquantile as nanquantile,
     quantile as quantile,
     sort as sort,
     topk as topk,

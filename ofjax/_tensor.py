@@ -213,12 +213,12 @@ class Tensor(TensorBase):
     __rrshift__ = reflected(logic.bitwise_right_shift)
     __matmul__ = operator(linalg.matmul)
     __rmatmul__ = reflected(linalg.matmul)
-    __eq__ = operator(logic.eq)  # type: ignore[assignment]
-    __ne__ = operator(logic.ne)  # type: ignore[assignment]
-    __lt__ = operator(logic.lt)
-    __le__ = operator(logic.le)
-    __gt__ = operator(logic.gt)
-    __ge__ = operator(logic.ge)
+    __eq__ = varies(operator(logic.eq))  # type: ignore[assignment]
+    __ne__ = varies(operator(logic.ne))  # type: ignore[assignment]
+    __lt__ = varies(operator(logic.lt))
+    __le__ = varies(operator(logic.le))
+    __gt__ = varies(operator(logic.gt))
+    __ge__ = varies(operator(logic.ge))
 
     # What kind of tensor this is.
     is_local = property(global_tensors.is_local)
@@ -406,7 +406,7 @@ class Tensor(TensorBase):
     transpose = views.transpose
     unflatten = views.unflatten
     unsqueeze = views.unsqueeze
-    view = views.view
+    view = varies(views.view)
     view_as = views.view_as
     moveaxis = views.movedim
     swapdims = views.swapaxes
@@ -655,14 +655,14 @@ class Tensor(TensorBase):
     bitwise_right_shift = logic.bitwise_right_shift
     bitwise_xor = logic.bitwise_xor
     bitwise_xor_ = logic.bitwise_xor_
-    eq = logic.eq
+    eq = varies(logic.eq)
     eq_ = logic.eq_
     equal = logic.equal
     fmax = logic.fmax
     fmin = logic.fmin
-    ge = logic.ge
+    ge = varies(logic.ge)
     ge_ = logic.ge_
-    gt = logic.gt
+    gt = varies(logic.gt)
     gt_ = logic.gt_
     isclose = varies(logic.isclose)
     isfinite = logic.isfinite
@@ -670,7 +670,7 @@ class Tensor(TensorBase):
     isnan = logic.isnan
     isneginf = logic.isneginf
     isposinf = logic.isposinf
-    le = logic.le
+    le = varies(logic.le)
     le_ = logic.le_
     logical_and = logic.logical_and
     logical_and_ = logic.logical_and_
@@ -680,17 +680,17 @@ class Tensor(TensorBase):
     logical_or_ = logic.logical_or_
     logical_xor = logic.logical_xor
     logical_xor_ = logic.logical_xor_
-    lt = logic.lt
+    lt = varies(logic.lt)
     lt_ = logic.lt_
     masked_fill = logic.masked_fill
     masked_fill_ = logic.masked_fill_
-    ne = logic.ne
+    ne = varies(logic.ne)
     ne_ = logic.ne_
-    greater = logic.gt
-    greater_equal = logic.ge
-    less = logic.lt
-    less_equal = logic.le
-    not_equal = logic.ne
+    greater = varies(logic.gt)
+    greater_equal = varies(logic.ge)
+    less = varies(logic.lt)
+    less_equal = varies(logic.le)
+    not_equal = varies(logic.ne)
 
     # Reductions, sorting and searching.
     all = reduction.all
@@ -724,6 +724,7 @@ class Tensor(TensorBase):
     median = sorting.median
     mode = sorting.mode
     quantile = sorting.quantile
+    nanquantile = sorting.nanquantile
     sort = varies(sorting.sort)
     topk = sorting.topk
     argwhere = varies(searching.argwhere)

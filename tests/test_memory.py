@@ -1,6 +1,7 @@
 """What a tensor says of its memory, and sharing that memory with other libraries."""
 
 import copy
+import ctypes
 import tracemalloc
 
 import numpy as np
@@ -17,6 +18,53 @@ def test_a_view_knows_its_storage():
     assert x.clone().data_ptr() != x.data_ptr() == x[1].storage().data_ptr()
     assert (x[1].storage().size(), x[1].storage().nbytes()) == (6, 24)
     assert (x.get_device(), x.is_cpu, x.pin_memory().is_pinned()) == (-1, True, False)
+
+
+def test_an_address_is_real_and_lasts_as_long_as_the_tensor():
+    x = flow.arange(3.0) * 2
+    memory, twin = (ctypes.c_float * 3).from_address(address := x.data_ptr()), x.clone()
+    assert list(memory) == [0, 2, 4]
+    x.add_(1)
+    assert (x.data_ptr(), list(memory), twin.tolist()) == (address, [1, 3, 5], [0, 2, 4])
+    memory[0] = 9
+    assert (x + 0).tolist() == [9, 3, 5] and x.numpy().ctypes.data == address
+    assert x[:0].data_ptr() == x.to("meta").data_ptr() == 0
+
+
+@pytest.mark.usefixtures("cuda")
+def test_the_address_of_a_gpu_tensor_has_a_copy():
+    x = flow.arange(3.0).cuda()
+    assert ctypes.c_float.from_address(x[2].data_ptr()).value == 2
+    assert x.clone().data_ptr() != x.data_ptr() == x.untyped_storage().data_ptr()
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_file_as_a_storage(tmp_path, shared):
+    np.arange(4, dtype=np.int16).tofile(path := tmp_path / "data")
+    part = flow.UntypedStorage.from_file(path, shared, nbytes=8)[2:6]
+    assert flow.asarray(part, dtype=flow.uint8).view(dtype=flow.int16).tolist() == [1, 2]
+    flow.asarray(part, dtype=flow.uint8).zero_()
+    assert np.fromfile(path, np.int16).tolist() == ([0, 0, 0, 3] if shared else [0, 1, 2, 3])
+    with pytest.raises(RuntimeError, match="has 8 bytes, and not 9"):
+        flow.UntypedStorage.from_file(path, nbytes=9)
+
+
+def test_asarray_copies_as_asked():
+    array = np.zeros(1, np.float32)
+    shared, copied = flow.asarray(array), flow.asarray(array, copy=True)
+    array += 1
+    assert (shared.item(), copied.item(), shared.nbytes, shared.itemsize) == (1, 0, 4, 4)
+    with pytest.raises(ValueError, match="without a copy"):
+        flow.asarray(array, dtype=flow.float64, copy=False)
+
+
+def test_a_subclass_shares_the_elements_and_the_history():
+    class Image(flow.Tensor):
+        pass
+
+    x = flow.ones(1, requires_grad=True)
+    (image := (x * 2).as_subclass(Image)).backward()
+    assert (type(image), x.grad.item()) == (Image, 2)
 
 
 def test_a_shallow_copy_shares_the_elements():

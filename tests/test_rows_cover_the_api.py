@@ -19,9 +19,13 @@ TESTED_IN = {
         randint_like randn randn_like random_ randperm trunc_normal_ uniform_ xavier_normal_
         xavier_uniform_""",
     "test_tensor.py": """as_tensor from_numpy get_default_dtype item numpy set_default_dtype
-        set_default_tensor_type set_printoptions type""",
+        set_default_tensor_type set_printoptions type promote_types result_type
+        get_default_device set_default_device""",
     "test_memory.py": """data_ptr from_dlpack frombuffer get_device is_pinned is_view pin_memory
-        storage to_dlpack convert_oneflow_dtype_to_numpy_dtype""",
+        storage to_dlpack convert_oneflow_dtype_to_numpy_dtype untyped_storage asarray
+        as_subclass""",
+    "test_func.py": "vmap",
+    "test_compile.py": "compile",
     "test_autograd.py": "backward is_grad_enabled register_hook requires_grad_ retain_grad",
     "test_devices.py": "cpu cuda is_offloaded offload",
     "test_checkpoints.py": "dtypes load save",
@@ -66,7 +70,8 @@ def test_every_public_op_has_a_row():
     covered += [item for name, item in public_callables() if name.rpartition(".")[2] in elsewhere]
     # A base class is tested through its subclasses.
     covered += [base for item in covered if inspect.isclass(item) for base in item.__mro__]
-    assert [name for name, item in public_callables() if item not in covered] == []
+    covered = list(map(inspect.unwrap, covered))  # A method that varies wraps its function.
+    assert [name for name, item in public_callables() if inspect.unwrap(item) not in covered] == []
 
 
 @pytest.mark.parametrize("file", TESTED_IN)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 
 import oneflow as flow
 from support import Spent, as_graph, assert_close
@@ -267,3 +268,33 @@ def test_assert_close():
     ]:
         with pytest.raises(AssertionError, match=message):
             flow.testing.assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2"])
+def test_float8_rounds_as_in_pytorch(name):
+    def facts(lib):
+        x, limits = (
+            lib.tensor([0.3, -17.0, 1e-3]).to(getattr(lib, name)),
+            lib.finfo(getattr(lib, name)),
+        )
+        window = x.as_strided((2,), (1,), 1).float().tolist()
+        return window, x.view(lib.uint8).tolist(), limits.max, limits.eps, limits.smallest_normal
+
+    assert facts(flow) == facts(torch)
+
+
+def test_dtypes_are_promoted_without_an_op():
+    assert flow.promote_types(flow.uint8, flow.int8) is flow.int16
+    assert flow.result_type(flow.ones(1).half(), flow.tensor(1.0).double()) is flow.float16
+
+
+def test_the_default_device_nests():
+    flow.set_default_device("meta")
+    try:
+        with flow.device("cpu"):
+            assert not flow.randn(1).is_meta
+        assert flow.tensor(1).is_meta and flow.get_default_device() == flow.device("meta")
+    finally:
+        flow.set_default_device(None)
+    with pytest.raises(RuntimeError, match="not on 'mps'"):
+        flow.ones(1, device=flow.device("mps"))

@@ -139,3 +139,15 @@ def quantile(
         return result
     kept = [1 if dim is None or i == axis else size for i, size in enumerate(input._shape)]
     return result.view((*getattr(q, "shape", ()), *kept))
+
+
+def nanquantile(
+    input: Tensor,
+    q: Tensor | float,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+) -> Tensor:
+    """`quantile`, of the elements that are not NaN."""
+    return quantile(input, q, dim, keepdim, interpolation, ignore_nan=True)

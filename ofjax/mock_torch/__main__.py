@@ -8,10 +8,32 @@ eval "$(python -m oneflow.mock_torch disable)"
 
 import argparse
 import os
+import runpy
 import shlex
 import sys
 
 from ofjax.mock_torch.settings import Settings, python_path
+from ofjax.mock_torch.switch import enable
+
+
+def _run(words: list[str], is_module: bool, settings: Settings) -> None:
+    """Run it in this process, which may have joined a job. Those that it starts get the mock too."""
+    os.environ.update(settings.variables(), PYTHONPATH=python_path(is_mocked=True))
+    sys.argv[:] = words
+    sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.abspath(words[0]))
+    enable()
+    if is_module:
+        runpy.run_module(words[0], run_name="__main__", alter_sys=True)
+    else:
+        runpy.run_path(words[0], run_name="__main__")
+
+
+def _commands(is_mocked: bool, settings: Settings) -> str:
+    variables = settings.variables() if is_mocked else dict.fromkeys(settings.variables(), "")
+    return "; ".join(
+        f"export {name}={shlex.quote(value)}" if value else f"unset {name}"
+        for name, value in (variables | {"PYTHONPATH": python_path(is_mocked)}).items()
+    )
 
 
 def main() -> None:
@@ -26,23 +48,13 @@ def main() -> None:
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     parser.add_argument("words", nargs=argparse.REMAINDER, help="enable, disable, or a script")
     options = parser.parse_args()
-    words = ["-m", *options.module, *options.words] if options.module else options.words
-    action = words.pop(0) if words[:1] in (["enable"], ["disable"]) else None
-    if action and (words := parser.parse_args(words, options).words):
-        parser.error(f"{action} takes no script, but got {words}")
-
-    variables = Settings(options.lazy, options.verbose, {}).variables()
-    path = python_path(is_mocked=action != "disable")
-    if words:
-        os.execve(
-            sys.executable, [sys.executable, *words], os.environ | variables | {"PYTHONPATH": path}
-        )
-    commands = [f"export PYTHONPATH={shlex.quote(path)}" if path else "unset PYTHONPATH"]
-    for name, value in variables.items():
-        commands += [
-            f"unset {name}" if action == "disable" else f"export {name}={shlex.quote(value)}"
-        ]
-    print("; ".join(commands))
+    words = [*(options.module or ()), *options.words]
+    if words and (options.module or words[0] not in ("enable", "disable")):
+        _run(words, bool(options.module), Settings(options.lazy, options.verbose, {}))
+        return
+    if extra := parser.parse_args(words[1:], options).words:  # Options may follow the action.
+        parser.error(f"{words[0]} takes no script, but got {extra}")
+    print(_commands(words[:1] != ["disable"], Settings(options.lazy, options.verbose, {})))
 
 
 if __name__ == "__main__":

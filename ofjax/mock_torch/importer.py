@@ -15,6 +15,9 @@ from ofjax.mock_torch.settings import Settings
 
 Modules = dict[str, ModuleType]
 
+# ofjax runs on these, and some import PyTorch when they are given one of its tensors.
+_NEVER_SWAPPED = {"__main__", "__mp_main__", "jax", "numpy", "ofjax", "oneflow", "scipy"}
+
 
 def _package_of(name: str) -> str:
     return name.partition(".")[0]
@@ -58,6 +61,8 @@ def take_out(packages: Collection[str]) -> Modules:
     """
     loaded = {n: m for n, m in list(sys.modules.items()) if issubclass(type(m), ModuleType)}
     held = {id(module) for name, module in loaded.items() if _package_of(name) in packages}
+    # A package that stood in for one of them stays under its own name, and so do its users.
+    held -= {id(module) for name, module in loaded.items() if _package_of(name) not in packages}
     users = {
         _package_of(name)
         for name, module in loaded.items()
@@ -66,7 +71,7 @@ def take_out(packages: Collection[str]) -> Modules:
     }
     frames = traceback.walk_stack(sys._getframe())
     running = {_package_of(frame.f_globals.get("__name__", "")) for frame, _ in frames}
-    leaving = {*packages, *(users - running - {"__main__", "__mp_main__", "ofjax", "oneflow"})}
+    leaving = {*packages, *(users - running - _NEVER_SWAPPED)}
     return {
         name: sys.modules.pop(name)
         for name, module in loaded.items()

@@ -16,6 +16,11 @@ _NAMES = {
     "torch.autograd.graph": "save_on_cpu",
     "torch.cuda": "CUDAGraph MemPool Stream StreamContext graph",
     "torch.distributed.algorithms": "",
+    "torch.distributed.algorithms.ddp_comm_hooks": "",
+    "torch.distributed.algorithms.ddp_comm_hooks.default_hooks": "bf16_compress_hook "
+    "bf16_compress_wrapper fp16_compress_hook fp16_compress_wrapper",
+    "torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook": "PowerSGDState "
+    "batched_powerSGD_hook powerSGD_hook",
     "torch.distributed.algorithms.join": "Join",
     "torch.distributed": "DeviceMesh FileStore P2POp batch_isend_irecv init_device_mesh irecv isend",
     "torch.distributed._composable": "",

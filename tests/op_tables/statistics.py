@@ -111,6 +111,7 @@ CASES = [
     Case("searchsorted", tensors([[0, 1, 2], [-2, -1, 0]]), floats((2, 5)), right=KEEP),
     Case("bucketize", floats((2, 3), ()), BOUNDS[:2], right=KEEP),
     Case("isin", ints((2, 3)), [1, *ints((20,), low=0, high=9)], invert=KEEP),
+    Case("nanquantile", tensors([1, nan, 3]), 0.5),
     Case("isin", 1, ints((3,)), invert=KEEP),
     Case("searchsorted", tensors([0, 1, 1]), tensors([1, 2]), side=["left", "right"]),
     Case("unravel_index", ints((2, 3), (), low=0, high=24), [(24,), (2, 3, 4)]),

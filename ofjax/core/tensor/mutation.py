@@ -104,8 +104,8 @@ def assign(target: Tensor, source: Tensor, *, is_constant: bool = False) -> Tens
         return target
     if not target._storage.takes_history:
         raise RuntimeError(
-            "a write to a part of a complex tensor cannot be recorded for backward. "
-            "Build a new tensor with complex(real, imag) instead."
+            "a write through a view in another dtype, such as .real, cannot be recorded for "
+            "backward. Build a new tensor instead."
         )
     origin, base = origin_of(target), base_of(target)
     if is_trained(target):

@@ -16,8 +16,14 @@ from ofjax.mock_torch.dialect._arithmetic import (
     clamp_min as clamp_min,
     clamp_min_ as clamp_min_,
     cross as cross,
+    eq as eq,
     floor_divide as floor_divide,
+    ge as ge,
+    gt as gt,
     isclose as isclose,
+    le as le,
+    lt as lt,
+    ne as ne,
     sub as sub,
 )
 from ofjax.mock_torch.dialect._assertions import (
@@ -46,9 +52,11 @@ from ofjax.mock_torch.dialect._creation import (
     set_default_tensor_type as set_default_tensor_type,
     stft as stft,
 )
+from ofjax.mock_torch.dialect._devices import get_device_module as get_device_module
 from ofjax.mock_torch.dialect._indexing import (
     as_strided as as_strided,
     as_strided_ as as_strided_,
+    einsum as einsum,
     index_select as index_select,
 )
 from ofjax.mock_torch.dialect._reductions import (
@@ -70,4 +78,5 @@ from ofjax.mock_torch.dialect.serialization import load as load, save as save
 from ofjax.mock_torch.dialect.version import __version__ as __version__
 
 clip, clip_, subtract = clamp, clamp_, sub
+greater, greater_equal, less, less_equal, not_equal = gt, ge, lt, le, ne
 legacy_contiguous_format = MemoryFormat.contiguous_format

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import functools
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
 
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
 from ofjax.core.dialect import in_pytorch
 from ofjax.core.tensor.base import require_tensors
-from ofjax.core.tensor.mutation import inplace
+from ofjax.core.tensor.mutation import F, inplace
 from ofjax.functions import linalg, logic, pointwise
 from ofjax.functions.conversion import result_type
 from ofjax.functions.keywords import keywords
@@ -16,6 +19,8 @@ from ofjax.functions.operators import operator, reflected
 
 if TYPE_CHECKING:
     from ofjax.functions.pointwise import Term
+
+_NARROW = (dtypes.uint8, dtypes.int8, dtypes.int16, dtypes.int32)
 
 
 @in_pytorch(Tensor.floor_divide)
@@ -89,6 +94,26 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
 def _where(self: Tensor, condition: Tensor, other: Term) -> Any:
     return logic.where(condition, self, other)
 
+
+def _comparison(compare: F, operator_member: Any, *members: Any) -> F:
+    """PyTorch first wraps an int into the range of a narrow tensor: 256 is 0 beside uint8."""
+
+    @functools.wraps(compare)
+    def form(input: Term, other: Term, **options: Any) -> Tensor:
+        if type(other) is int and isinstance(input, Tensor) and input.dtype in _NARROW:
+            other = np.array(other).astype(input.dtype.numpy).item()
+        return compare(input, other, **options)
+
+    in_pytorch(operator_member)(operator(form))
+    return cast(F, in_pytorch(*members)(form))
+
+
+eq = _comparison(logic.eq, Tensor.__eq__, Tensor.eq)
+ge = _comparison(logic.ge, Tensor.__ge__, Tensor.ge, Tensor.greater_equal)
+gt = _comparison(logic.gt, Tensor.__gt__, Tensor.gt, Tensor.greater)
+le = _comparison(logic.le, Tensor.__le__, Tensor.le, Tensor.less_equal)
+lt = _comparison(logic.lt, Tensor.__lt__, Tensor.lt, Tensor.less)
+ne = _comparison(logic.ne, Tensor.__ne__, Tensor.ne, Tensor.not_equal)
 
 clamp_ = in_pytorch(Tensor.clamp_, Tensor.clip_)(inplace(clamp))
 clamp_max_ = in_pytorch(Tensor.clamp_max_)(inplace(clamp_max))

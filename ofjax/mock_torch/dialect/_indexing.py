@@ -10,8 +10,10 @@ import numpy as np
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
 from ofjax.core.dialect import in_pytorch
+from ofjax.core.dtype import DType
 from ofjax.core.tensor.base import require_tensors
-from ofjax.functions import gathering, indexing, restriding, slicing, views
+from ofjax.core.tensor.lens import view_through
+from ofjax.functions import contraction, gathering, indexing, restriding, slicing, views
 from ofjax.functions.creation import SizeLike, zeros
 
 
@@ -56,6 +58,40 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices along `dim` that `index` lists. A 0-d index lists one."""
     require_tensors(index)
     return gathering.index_select(input, dim, views.atleast_1d(index))
+
+
+@in_pytorch(Tensor.view)
+def _view(input: Tensor, *shape: Any, dtype: DType | None = None) -> Tensor:
+    if dtype is None and not (shape and isinstance(shape[0], DType)):
+        return views.view(input, *shape)
+    return view_through(
+        input,
+        lambda x: views.view(x, *shape, dtype=dtype),
+        lambda old, new: views.view(new, old.dtype),
+    )
+
+
+def einsum(equation: Any, *operands: Any) -> Tensor:
+    """`flow.einsum`. Of one tensor, with nothing to sum, it is a view."""
+    result = contraction.einsum(equation, *operands)
+    source = operands[0] if len(operands) == 1 else None
+    if not (isinstance(equation, str) and isinstance(source, Tensor) and result.ndim):
+        return result
+    # NumPy gives a view too. With strides that are powers of two, each of the view's names the
+    # source's axes that it runs along.
+    probe = np.empty((2,) * source.ndim, np.uint8, order="F")
+    if (shown := np.einsum(equation, probe)).base is not probe:
+        return result
+    view, bits = source, list(probe.strides)
+    for stride in shown.strides:
+        first, *others = [bit for bit in bits if bit & stride]
+        view = view.movedim(bits.index(first), -1)
+        bits.remove(first)
+        for other in others:
+            view = view.diagonal(0, bits.index(other), -1)
+            bits.remove(other)
+        bits.append(0)
+    return view
 
 
 def _from_own_offset(restride: Callable[..., Tensor]) -> Callable[..., Tensor]:

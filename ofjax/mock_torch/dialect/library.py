@@ -1,5 +1,6 @@
 """Custom operators that are written in Python. `torch.ops` has those that have been declared."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
