@@ -10,7 +10,8 @@ nav:
   - Moving from OneFlow: [compatibility.md, differences.md]
   - Training: [when-work-runs.md, graph.md, large-models.md, embeddings.md, data.md, readers.md, checkpoints.md, export.md, pretrained.md]
   - Distributed training: [global-tensors.md, jobs.md]
-  - GPUs and JAX: [gpu.md, jax.md]
+  - GPUs and JAX: [gpu.md, jax.md, transforms.md]
+  - PyTorch's libraries: pytorch.md
   - How it works: [performance.md, limits.md, architecture.md, xla.md]
 
 validation:
