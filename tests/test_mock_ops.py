@@ -9,6 +9,7 @@ import oneflow as flow
 from harness.outcome import assert_same_outcome, eager_outcome
 from ofjax.core import dialect
 from op_tables import cases
+from op_tables.dense import mean_by_frequency
 from op_tables.matrices import by_cofactors
 from op_tables.statistics import searchsorted_by_numpy
 
@@ -17,8 +18,9 @@ with flow.mock_torch.enable():
 
 pytestmark = pytest.mark.slow
 
-# PyTorch gives no right answer for the gradient of a singular determinant, or a search among NaN.
-EXACT = by_cofactors, searchsorted_by_numpy
+# PyTorch gives no right answer for a singular determinant's gradient, that of a bag which is scaled
+# by frequency, or a search among NaN.
+EXACT = mean_by_frequency, by_cofactors, searchsorted_by_numpy
 
 
 @pytest.fixture(autouse=True)
@@ -34,19 +36,22 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("case", rows, ids=lambda case: case.name)
 
 
-def _judged(call):
+def _judged(call, second_order):
     """The op to run, and the outcome to expect. Where PyTorch lacks it, `reference` stands in."""
     op, reference = call.case.op, call.case.reference
     if reference in EXACT:
-        return op, eager_outcome(torch, call, reference)
+        return op, eager_outcome(torch, call, reference, second_order)
     with contextlib.suppress(Exception):
-        return op, eager_outcome(torch, call, op)
-    return reference, eager_outcome(torch, call, reference)
+        return op, eager_outcome(torch, call, op, second_order)
+    return reference, eager_outcome(torch, call, reference, second_order)
 
 
 def test_matches_pytorch(case):
     assert mocked.Tensor is flow.Tensor is not torch.Tensor
+    # At an unchanged size, PyTorch's second derivative is not that of its own gradient.
+    second_order = not ("interpolate" in case.name and case.reference is not case.op)
     for call in case.sample(case.width(), salt="numpy"):
-        op, wanted = _judged(call)
+        op, wanted = _judged(call, second_order)
         with flow.engine.use_executor("numpy"):
-            assert_same_outcome(eager_outcome(mocked, call, op), wanted, case.tolerance)
+            got = eager_outcome(mocked, call, op, second_order)
+        assert_same_outcome(got, wanted, case.tolerance)

@@ -21,7 +21,8 @@ from ofjax.engine.value import Spec, Zeros
 from ofjax.functions.exchange import from_jax, to_jax
 from ofjax.interop.taped_function import TapedFunction
 from ofjax.interop.wrapping import split
-from ofjax.nn.modules.module import Module, as_source_for
+from ofjax.nn.modules.module import Module
+from ofjax.nn.modules.state_dicts import as_source_for
 from ofjax_ops import checks
 
 State = dict[str, dict[str, Any]]

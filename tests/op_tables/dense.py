@@ -17,6 +17,11 @@ def loaded_lazily(flow, x, weight, bias):
     return module(x)
 
 
+def mean_by_frequency(torch, ids, weight, **options):
+    """PyTorch's own bags count the wrong ids on the CPU."""
+    return torch.nn.functional.embedding(ids, weight, **options).mean(1)
+
+
 CASES = [
     functional(
         "bilinear", floats((2, 3)), floats((2, 4)), floats((5, 3, 4)), [OMITTED, *floats((5,))]
@@ -30,7 +35,7 @@ CASES = [
     bags(ints((0,)), TABLE, OFFSETS[0], mode=MODES),
     bags(tensors([[1, 0]], dtype="int64"), tensors([[1, 2], [1, 3]]), mode="max"),
     bags(BAGS, floats((5, 3), requires_grad=False), max_norm=1.0, norm_type=[1.0, 2.0]),
-    # PyTorch's bags count the wrong ids on the CPU, unless only the largest id repeats.
+    bags(BAGS, TABLE, scale_grad_by_freq=True, reference=mean_by_frequency),
     bags(tensors([[4, 1], [0, 4], [4, 3]], dtype="int64"), TABLE, scale_grad_by_freq=True),
     functional("alpha_dropout", IMAGES, [0.0, 1.0], [False, True]),
     layer("Identity", IMAGES),

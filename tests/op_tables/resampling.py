@@ -130,7 +130,6 @@ CASES = [
         scale_factor=1.2,
         mode=["nearest", "trilinear"],
         reference=volume_of_the_same_size,
-        second_order=False,  # At an unchanged size, PyTorch's is not that of its own gradient.
     ),
     functional(
         "interpolate_like",
@@ -185,7 +184,6 @@ CASES = [
         1.1,
         ["nearest", "bicubic"],
         reference=lambda torch, x, *_: x.clone(),
-        second_order=False,  # As for the volume of an unchanged size.
     ),
     # Bad input.
     refused(

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ofjax.core.autodiff.grad_mode import GradMode
 from ofjax.core.context import context
 from ofjax.core.dispatch.dispatcher import value_of
 from ofjax.core.spmd.resharding import in_logical_order
@@ -49,7 +48,7 @@ class Lens(Storage):
         self._history = weakref.ref(base_of(base)), _serial_of(base_of(base))
 
     def _shown(self, base: Tensor) -> Value:
-        return in_logical_order(value_of(GradMode(False).run(self._take, base)))
+        return in_logical_order(value_of(self._take(base)))
 
     def _live_base(self) -> Tensor | None:
         base = self._base
@@ -80,7 +79,7 @@ class Lens(Storage):
         if (base := self._live_base()) is None:
             super().store(value)
         else:
-            write(base, value_of(GradMode(False).run(self._put, base, wrap(value))))
+            write(base, value_of(self._put(base, wrap(value))))
 
     def share(self) -> np.ndarray:
         """A copy while there is a base, as there is no array to share."""

@@ -27,6 +27,8 @@ from ofjax.nn.utils.parameters_grouping import ContiguousParamsGroup as Contiguo
 from ofjax.optim.clipping import (
     clip_grad_norm_ as clip_grad_norm_,
     clip_grad_value_ as clip_grad_value_,
+    clip_grads_with_norm_ as clip_grads_with_norm_,
+    get_total_norm as get_total_norm,
 )
 
 if not _TYPE_CHECKING:
