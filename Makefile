@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 CUDA ?= cuda13
 
-.PHONY: demo test test-slow test-kernels test-h100 test-full lint docs bench bench-gpu
+.PHONY: demo test test-slow test-kernels test-h100 test-full test-architectures lint docs bench bench-gpu
 
 demo: $(VENV)/has-examples
 	$(BIN)/python examples/digits.py
@@ -26,6 +26,11 @@ test-h100:
 test-full: $(VENV)/has-test
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --full
 
+# timm brings torchvision, which breaks transformers unless it was built for the same PyTorch.
+test-architectures:
+	$(MAKE) --no-print-directory VENV=$(VENV)-architectures $(VENV)-architectures/has-architectures
+	$(VENV)-architectures/bin/python tests/architectures/sweep.py
+
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -37,8 +42,8 @@ docs: $(VENV)/has-docs
 
 # Each one runs, even if an earlier one has missed a target.
 # ONEFLOW_PYTHON names a Python with a real OneFlow, beside whose reader ours is timed.
-bench: $(VENV)/has-test
-	status=0; for name in jobs run sweep accumulation loader embedding zero limits; do \
+bench: $(VENV)/has-test $(VENV)/has-hugging-face
+	status=0; for name in jobs hugging_face run sweep accumulation loader embedding zero limits; do \
 	  $(BIN)/python benchmarks/$$name.py || status=1; \
 	done; $(BIN)/python benchmarks/reader.py $(ONEFLOW_PYTHON) || status=1; exit $$status
 
