@@ -54,12 +54,15 @@ def check(*arguments: str) -> bool:
 
 
 def measure_kernels() -> bool:
-    import kernels
+    import gpu_kernels
 
-    bandwidth, verdicts = kernels.copy_bandwidth(), []
-    for make, *sizes in kernels.SMALL_SIZES if IS_SMALL else kernels.SIZES:
+    bandwidth, verdicts = gpu_kernels.copy_bandwidth(), []
+    for make, *sizes in gpu_kernels.SMALL_SIZES if IS_SMALL else gpu_kernels.SIZES:
         op, sides = make(*sizes), {"kernel": "on", "XLA": "off", "PyTorch": "PyTorch"}
-        times = {name: kernels.seconds(kernels.prepared(op, side)) for name, side in sides.items()}
+        times = {
+            name: gpu_kernels.seconds(gpu_kernels.prepared(op, side))
+            for name, side in sides.items()
+        }
         share = op.passes * 2 * math.prod(op.shapes[0]) / times["kernel"] / bandwidth
         target = {f"{share:.0%} of {bandwidth / 1e12:.2f} TB/s": share >= MIN_SHARE_OF_BANDWIDTH}
         name = f"{make.__name__} {'x'.join(map(str, sizes))}"
