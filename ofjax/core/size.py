@@ -40,10 +40,9 @@ class Size(tuple[int, ...]):
 
 def integers(arguments: Sequence[Any]) -> tuple[int, ...]:
     """Read `*sizes` or `*dims`: integers given one by one, or as one sequence."""
-    if len(arguments) == 1 and (
-        isinstance(arguments[0], (tuple, Sequence)) or getattr(arguments[0], "ndim", False)
-    ):
-        arguments = arguments[0]
+    if len(arguments) == 1 and type(only := arguments[0]) is not int:
+        is_sequence = isinstance(only, (tuple, Sequence)) or getattr(only, "ndim", False)
+        arguments = only if is_sequence else arguments
     try:
         return tuple(map(operator.index, arguments))
     except TypeError:
@@ -71,6 +70,8 @@ def axis_of(dim: int, ndim: int) -> int:
 
 def axes_of(dims: Dims, ndim: int) -> tuple[int, ...]:
     """The distinct axes that `dims` names, in its order. None, or an empty list, means all."""
+    if type(dims) is int and ndim:
+        return (axis_of(dims, ndim),)
     axes = () if dims is None else tuple(axis_of(dim, ndim) for dim in integers((dims,)))
     if len(set(axes)) < len(axes):
         raise RuntimeError(f"the dimensions {dims} name an axis twice")
@@ -79,6 +80,8 @@ def axes_of(dims: Dims, ndim: int) -> tuple[int, ...]:
 
 def broadcast(*shapes: Shape) -> Shape:
     """The shape that all of these broadcast to."""
+    if shapes.count(shapes[0]) == len(shapes):
+        return tuple(shapes[0])
     result = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):

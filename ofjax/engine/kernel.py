@@ -28,7 +28,12 @@ OrderOf = Callable[[int, int], Order]
 
 def digest(*parts: object) -> int:
     """A 128-bit hash of how the parts print. Python's own hash of a string differs by process."""
-    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=16).digest())
+    return digest_of_bytes(repr(parts).encode())
+
+
+def digest_of_bytes(*parts: bytes) -> int:
+    """As `digest`, without the time that printing takes."""
+    return int.from_bytes(hashlib.blake2b(b"".join(parts), digest_size=16).digest())
 
 
 class Identity(NamedTuple):
@@ -117,6 +122,16 @@ class Kernel:
     def sizes(self) -> tuple[int, ...]:
         """The numbers that tell it from other kernels of its structure. Here they are one hash."""
         return (self.key % 2**62,)
+
+    @cached_property
+    def packed_sizes(self) -> bytes:
+        """Its `sizes` and then its members', as int64. Bytes join far faster than tuples do."""
+        own = np.array(self.sizes, np.int64).tobytes()
+        return b"".join([own, *[member.packed_sizes for member in self.members]])
+
+    @cached_property
+    def packed_key(self) -> bytes:
+        return self.key.to_bytes(16)
 
     @property
     def rigid(self) -> Collection[int]:

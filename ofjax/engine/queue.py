@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import os
 import threading
 import typing
@@ -51,7 +52,9 @@ class Queue(TraceBuilder):
         self.check: PendingCheck | None = None
         self.sealed = False
         self.memory: MemoryUsage | None = None
-        self._results: list[weakref.ref[Value]] = []
+        # A result that dies takes its reference along, which the collector would have to visit.
+        self._results: set[weakref.ref[Value]] = set()
+        self._forget = self._results.discard
         self._signature: list[int] = []
         self._lines: list[str] = []
         self._replaced: dict[int, int] = {}
@@ -74,18 +77,18 @@ class Queue(TraceBuilder):
 
     def record(self, kernel: Kernel, operands: Sequence[Value | Number]) -> list[Value]:
         """Append a call, and return its pending results. The caller holds `LOCK`."""
-        entry = self.append(kernel, operands)
-        sources, targets = entry.sources, entry.targets
-        results: list[Value] = []
-        for spec in kernel.outputs:
-            results.append(Value(spec, None, self, targets.start + len(results)))
+        _, sources, targets = self.append(kernel, operands)
         if explanation.current is not None:
             self._lines.append(users_line())
         self._signature += (kernel.structure, targets.start, *sources)
         if self.check is not None and not self.check.suspect.isdisjoint(sources):
             self.check.suspect.update(targets)
         # Last, so that a call which Ctrl-C has cut short has no outputs, and is never run.
-        self._results += map(weakref.ref, results)
+        results, references = [], []
+        for spec, slot in zip(kernel.outputs, targets):
+            results.append(result := Value(spec, None, self, slot))
+            references.append(weakref.ref(result, self._forget))
+        self._results.update(references)
         return results
 
     def slot_of(self, value: Value) -> int:
@@ -154,7 +157,8 @@ class Queue(TraceBuilder):
                 self._publish(work)
 
     def _seal(self) -> SealedQueue:
-        self._outputs = [value for result in self._results if (value := result()) is not None]
+        alive = [value for result in list(self._results) if (value := result()) is not None]
+        self._outputs = sorted(alive, key=operator.attrgetter("slot"))
         # An input that does not outlive this queue's hold on it is dead, and can be donated.
         inputs = list(zip(map(weakref.ref, self.inputs), self.inputs.values()))
         self.inputs.clear()
@@ -203,6 +207,7 @@ class Queue(TraceBuilder):
                 pending_check.unsettled.pop(check, None)
                 self.check = None
         self.entries, self.slots, self.inputs, self._outputs, self._work = [], [], {}, [], None
+        self._results.clear()
         if failure is not None:
             raise failure
 

@@ -143,7 +143,9 @@ class TraceBuilder:
                 sources.append(self.slot_of(operand))
         start = len(slots)
         slots += [None] * len(kernel.outputs)
-        self.entries.append(entry := Entry(kernel, sources, range(start, len(slots))))
+        # `Entry(...)` is a call in Python. The collector stops tracking a tuple of numbers.
+        entry = tuple.__new__(Entry, (kernel, tuple(sources), range(start, len(slots))))
+        self.entries.append(entry)
         return entry
 
     def trace(self, outputs: Iterable[int]) -> Trace:

@@ -68,6 +68,12 @@ def to(
     tensor([ 1, -1], dtype=oneflow.int32)
     """
     require_tensors(input)
+    if (
+        len(destination) == 1
+        and destination[0] is input.dtype
+        and not (dtype or device is not None or copy)
+    ):
+        return input  # Models ask for the dtype that they have, several times in each block.
     if destination and destination[0] is TensorBase.tensor_class:  # How OneFlow unwraps a proxy.
         return input
     if destination and hasattr(destination[0], "of_tensor"):

@@ -65,7 +65,7 @@ def _read_item(item: Any, place: Location | None) -> Any:
 
     As in OneFlow, a local index for a global tensor is taken to be the same on every rank.
     """
-    if item is None or item is Ellipsis or isinstance(item, int | slice):
+    if item is None or item is Ellipsis or isinstance(item, (int, slice)):
         return item
     if isinstance(item, list | tuple | range):
         item = tensor(item, None if len(item) else dtypes.int64, CPU)
@@ -104,7 +104,7 @@ def _parse(input: Tensor, key: Any) -> tuple[Tensor, list[_Index]]:
     spare = input.ndim - sum(counts)
     if spare < 0:
         raise IndexError(f"Too many indices for tensor of dimension {input.ndim}: {input._shape}")
-    if sum(item is Ellipsis for item in items) > 1:
+    if len([item for item in items if item is Ellipsis]) > 1:
         raise IndexError("an index can have only one ellipsis ('...')")
     view, indices, axis, dim = geometry(input), [], 0, 0
     for item, count in zip(items, counts):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ofjax.core.dispatch.dispatcher import dispatch
-from ofjax.core.size import axis_of, broadcast
+from ofjax.core.size import axis_of, broadcast, expands_to
 from ofjax.core.tensor.base import require_tensors
 from ofjax.engine.value import Scalar
 from ofjax.functions.keywords import keywords
@@ -92,14 +92,14 @@ def bmm(
 @keywords()
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, alpha: Scalar = 1, beta: Scalar = 1) -> Tensor:
     """`beta * input + alpha * mat1 @ mat2`. If `beta` is 0, not even a NaN in `input` counts."""
-    return _add_scaled(input, beta, mm(mat1, mat2) * alpha)
+    return _add_scaled(input, beta, _scaled(mm(mat1, mat2), alpha))
 
 
 def addmv(
     input: Tensor, mat: Tensor, vec: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1
 ) -> Tensor:
     """`addmm` for a matrix and a vector."""
-    return _add_scaled(input, beta, mv(mat, vec) * alpha)
+    return _add_scaled(input, beta, _scaled(mv(mat, vec), alpha))
 
 
 def baddbmm(
@@ -109,9 +109,18 @@ def baddbmm(
     return _add_scaled(input, beta, bmm(batch1, batch2, alpha=alpha))
 
 
+def _scaled(product: Tensor, alpha: Scalar) -> Tensor:
+    return product if alpha == 1 and product.is_floating_point() else product * alpha
+
+
 def _add_scaled(input: Tensor, beta: Scalar, product: Tensor) -> Tensor:
     require_tensors(input)
-    return product.add(input.expand_as(product), alpha=beta) if beta else product
+    if not beta:
+        return product
+    is_a_bias = input.ndim and expands_to(input._shape, product._shape)
+    if is_a_bias and beta == 1 and product.is_floating_point():
+        return product.add(input)
+    return product.add(input.expand_as(product), alpha=beta)
 
 
 def outer(input: Tensor, vec2: Tensor) -> Tensor:

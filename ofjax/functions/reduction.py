@@ -91,7 +91,8 @@ def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The arithmetic mean."""
-    return _reduce(ops.mean, _require_floating("mean", to(input, dtype=dtype)), dim, keepdim)
+    input = input if dtype is None else to(input, dtype=dtype)
+    return _reduce(ops.mean, _require_floating("mean", input), dim, keepdim)
 
 
 def _dispersion(

@@ -40,17 +40,13 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     [[0.0, 0.0], [1.0, 1.0]]
     """
     shapes = _shapes("cat", tensors)
-    model = next((shape for shape in shapes if shape != (0,)), (0,))
+    model = next(filter((0,).__ne__, shapes), (0,))
     axis = axis_of(dim, len(model))
-    before, after = model[:axis], model[axis + 1 :]
-    parts = [t.reshape(*before, 0, *after) if t._shape == (0,) != model else t for t in tensors]
-    for part in parts:
-        shape = part._shape
-        if not shape or (len(shape), shape[:axis], shape[axis + 1 :]) != (
-            len(model),
-            before,
-            after,
-        ):
+    before, after, parts = model[:axis], model[axis + 1 :], list(tensors)
+    for position, shape in enumerate(shapes):
+        if shape == (0,) != model:
+            parts[position] = parts[position].reshape(*before, 0, *after)
+        elif len(shape) != max(len(model), 1) or shape[:axis] + shape[axis + 1 :] != before + after:
             raise RuntimeError(
                 f"cat: the shapes {model} and {shape} must have dimension {dim}, and be the same "
                 "in every other one"

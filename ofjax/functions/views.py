@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ofjax.core.autodiff.backward import clone
@@ -61,12 +62,17 @@ def contiguous(input: Tensor) -> Tensor:
 
 
 def _target_shape(input: Tensor, sizes: Sequence[SizeLike]) -> tuple[int, ...]:
-    asked, count = integers(sizes), numel(input)
-    known = math.prod(size for size in asked if size != -1)
+    require_tensors(input)
+    return _filled_in(integers(sizes), input._shape)
+
+
+@lru_cache(maxsize=1024)
+def _filled_in(asked: tuple[int, ...], own: tuple[int, ...]) -> tuple[int, ...]:
+    count, known = math.prod(own), math.prod(size for size in asked if size != -1)
     shape = tuple(count // known if size == -1 and known else size for size in asked)
     if asked.count(-1) > 1 or min(shape, default=0) < 0 or math.prod(shape) != count:
         raise RuntimeError(
-            f"shape '{asked}' is invalid for input of size {count}, with shape {input._shape}"
+            f"shape '{asked}' is invalid for input of size {count}, with shape {own}"
         )
     return shape
 
@@ -172,10 +178,14 @@ def transpose(input: Tensor, dim0: SizeLike, dim1: int | None = None) -> Tensor:
     """Swap two dimensions. Given one list instead, as OneFlow allows, this is `permute`."""
     if dim1 is None:
         return permute(input, dim0)
-    first, second = (axis_of(dim, input.ndim) for dim in integers((dim0, dim1)))
-    swapped = {first: second, second: first}
-    order = tuple([swapped.get(axis, axis) for axis in range(input.ndim)])
-    return make_view(input, geometry(input).permute(order))
+    whole = geometry(input)
+    return make_view(input, whole.permute(_swapped(len(whole.shape), *integers((dim0, dim1)))))
+
+
+@lru_cache(maxsize=256)
+def _swapped(ndim: int, dim0: int, dim1: int) -> tuple[int, ...]:
+    first, second = axis_of(dim0, ndim), axis_of(dim1, ndim)
+    return tuple({first: second, second: first}.get(axis, axis) for axis in range(ndim))
 
 
 @keywords(axis0="dim0", axis1="dim1")

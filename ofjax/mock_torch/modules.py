@@ -13,6 +13,7 @@ from types import FrameType, ModuleType
 from typing import Any, ClassVar
 
 from ofjax.core.dialect import PyTorchModule
+from ofjax.core.dtype import DType
 from ofjax.mock_torch.dummies import dummy_for
 from ofjax.mock_torch.placeholders import is_listed, placeholder
 from ofjax.mock_torch.settings import Settings
@@ -111,7 +112,9 @@ class ModuleWrapper(PyTorchModule):
             return [each for each in dir(self) if not each.startswith("_")]
         is_special = name.startswith("__") and name != "__version__"
         if not is_special and (found := self._find(name)) is not _MISSING:
-            if callable(found) or isinstance(found, ModuleType):  # A switch may change later.
+            if callable(found) or isinstance(
+                found, ModuleType | DType
+            ):  # A switch may change later.
                 vars(self)[name] = found
             return found
         if self.settings.lazy and not is_special and _is_attribute_read(sys._getframe(1)):

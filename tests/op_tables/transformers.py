@@ -100,6 +100,15 @@ CASES = [
         enable_gqa=True,
         second_order=False,
     ),
+    functional(
+        "scaled_dot_product_attention",
+        floats((2, 4, 1, 2)),  # One token, as in decoding.
+        floats((2, 1, 5, 2), (2, 2, 5, 2), (1, 2, 5, 2)),
+        like(1),
+        [None, *floats((1, 5), (2, 1, 1, 5), (2, 4, 1, 5), requires_grad=False)],
+        enable_gqa=True,
+        second_order=False,
+    ),
     refused(
         RuntimeError,
         "must divide",

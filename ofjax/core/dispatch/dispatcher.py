@@ -90,7 +90,8 @@ def apply(
     is_taped = bool(edges and plan.differentiable)
     cut_if_due(is_taped)
     outputs = record(plan.kernel, values)
-    results = list(map(wrap, outputs[: len(plan.results)]))
+    count = len(plan.results)
+    results = [wrap(outputs[0])] if count == 1 else list(map(wrap, outputs[:count]))
     if is_taped:
         values = [] if plan.passes_gradient else values
         node = OpNode(plan, list(edges.values()), values, outputs)

@@ -13,7 +13,7 @@ from ofjax.core.device import Device
 from ofjax.core.size import Size
 from ofjax.core.spmd.global_views import place_of_view, with_elements
 from ofjax.core.tensor.storage import Storage
-from ofjax.core.tensor.view import View, contiguous_strides
+from ofjax.core.tensor.view import View, whole_view
 from ofjax.engine.place import GlobalLayout, Location
 from ofjax.engine.value import Shape, Spec, Value
 from ofjax.engine.xla.runtime import own_place
@@ -80,7 +80,7 @@ class TensorBase:
     @property
     def ndim(self) -> int:
         """The number of dimensions."""
-        return len(self._shape)
+        return len((self._view or self._storage.value.spec).shape)
 
     @property
     def dtype(self) -> dtypes.DType:
@@ -143,8 +143,8 @@ def geometry(tensor: TensorBase) -> View:
     """A view without steps that has the tensor's shape, strides and offset."""
     require_tensors(tensor)
     if tensor._view is None:
-        return View(tensor._shape, contiguous_strides(tensor._shape))
-    return View(*tensor._view[:3])
+        return whole_view(tensor._storage.value.spec.shape)
+    return tensor._view.without_steps()
 
 
 def make_view(parent: Tensor, view: View) -> Tensor:

@@ -16,6 +16,8 @@ import numpy as np
 from ofjax.engine.value import Shape, Value
 from ofjax_ops.views import Step, Steps
 
+_new = tuple.__new__  # `View(...)` is a call in Python, and takes three times as long.
+
 
 @lru_cache(maxsize=1024)
 def contiguous_strides(shape: Shape) -> Shape:
@@ -38,8 +40,7 @@ class View(NamedTuple):
 
     @property
     def is_contiguous(self) -> bool:
-        pairs = zip(self.shape, self.strides, contiguous_strides(self.shape))
-        return 0 in self.shape or all(size == 1 or got == want for size, got, want in pairs)
+        return _is_contiguous(self.shape, self.strides)
 
     @property
     def overlaps(self) -> bool:
@@ -49,7 +50,8 @@ class View(NamedTuple):
     def _then(
         self, step: Step, shape: Shape, strides: Shape, skipped: int = 0, *start: int | Value
     ) -> View:
-        return View(shape, strides, self.offset + skipped, (*self.steps, step), self.starts + start)
+        _, _, offset, steps, starts, _ = self
+        return _new(View, (shape, strides, offset + skipped, (*steps, step), starts + start, None))
 
     def reshape(self, shape: Shape) -> View | None:
         """None if no strides can show the elements in this shape."""
@@ -122,7 +124,17 @@ class View(NamedTuple):
                 steps = (*before, ("slice", axis, length, stride * by), *beyond)
                 start = earlier.starts[-1] + stride * self.starts[0]
                 starts = (*earlier.starts[:-1], start, *self.starts[1:])
-        return View(self.shape, self.strides, self.offset, steps, starts)
+        return _new(View, (self.shape, self.strides, self.offset, steps, starts, None))
+
+    def without_steps(self) -> View:
+        """The geometry alone, from which further steps start."""
+        return _new(View, (self.shape, self.strides, self.offset, (), (), None))
+
+
+@lru_cache(maxsize=1024)
+def whole_view(shape: Shape) -> View:
+    """The geometry of a tensor that is no view."""
+    return View(shape, contiguous_strides(shape))
 
 
 def _spliced(items: Shape, start: int, stop: int, *new: int) -> Shape:
@@ -130,7 +142,13 @@ def _spliced(items: Shape, start: int, stop: int, *new: int) -> Shape:
 
 
 def _picked(items: Shape, positions: Shape | list[int]) -> Shape:
-    return tuple([items[position] for position in positions])
+    return tuple(map(items.__getitem__, positions))
+
+
+@lru_cache(maxsize=1024)
+def _is_contiguous(shape: Shape, strides: Shape) -> bool:
+    axes = zip(shape, strides, contiguous_strides(shape))
+    return 0 in shape or all(size == 1 or got == want for size, got, want in axes)
 
 
 @lru_cache(maxsize=1024)
@@ -145,7 +163,7 @@ def _overlaps(shape: Shape, strides: Shape) -> bool:
 
 @lru_cache(maxsize=1024)
 def _reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
-    if View(shape, strides).is_contiguous:
+    if _is_contiguous(shape, strides):
         return contiguous_strides(new_shape)
     # NumPy has the same rule. The stand-in's elements are never touched.
     stand_in = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), shape, strides)

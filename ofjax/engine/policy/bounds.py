@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import accumulate, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ofjax.engine.kernel import Kernel, PaddableKernel, Sizing, cost_of, digest
+from ofjax.engine.kernel import Kernel, PaddableKernel, Sizing, cost_of, digest, digest_of_bytes
 from ofjax.engine.padding.axes import Dim, Dynamic
 from ofjax.engine.tracing.costs import Cost
 
@@ -41,7 +41,7 @@ def with_members(kernels: Sequence[Kernel]) -> Iterator[Kernel]:
 
 def sizes_of(kernels: Sequence[Kernel]) -> np.ndarray:
     """All the kernels' sizes, as one vector."""
-    return np.fromiter(chain(*[kernel.sizes for kernel in with_members(kernels)]), np.int64)
+    return np.frombuffer(b"".join([kernel.packed_sizes for kernel in kernels]), np.int64)
 
 
 def rigid_of(kernels: Sequence[Kernel]) -> np.ndarray:
@@ -87,10 +87,18 @@ class Padding:
         indexes = np.where(pattern.is_dynamic, np.searchsorted(self.sources, pattern.classes), -1)
         self.edges: dict[int, int] = {}
         self._limits = np.full(len(self.sources), np.iinfo(np.int64).max)
-        remaining = iter(indexes.tolist())
-        self.sizings = [self._sizing(kernel, remaining) for kernel in kernels]
-        self.cost = Cost.total(map(cost_of, kernels, self.sizings))
-        self.key = digest(np.where(indexes < 0, self._sizes, 0).tolist(), self.sizings, self.edges)
+        # Each block of a model repeats the same calls, so every distinct one is worked out once.
+        packed, ends = indexes.tobytes(), accumulate([len(k.packed_sizes) for k in kernels])
+        calls = [k.packed_key + packed[i:j] for k, (i, j) in zip(kernels, pairwise([0, *ends]))]
+        sizings, costs = {}, {}
+        for call, kernel in dict(zip(calls, kernels)).items():
+            own = np.frombuffer(call, np.int64, offset=len(kernel.packed_key))
+            sizings[call] = self._sizing(kernel, iter(own.tolist()))
+            costs[call] = cost_of(kernel, sizings[call])
+        self.sizings = [sizings[call] for call in calls]
+        self.cost = Cost.total([costs[call] for call in calls])
+        fixed = np.where(indexes < 0, self._sizes, 0).tobytes()
+        self.key = digest(digest_of_bytes(fixed, packed), [*sizings.values()], self.edges)
 
     def _sizing(self, kernel: Kernel, remaining: Iterator[int]) -> Sizing | None:
         indexes = list(islice(remaining, len(kernel.sizes)))

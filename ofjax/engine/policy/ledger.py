@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ofjax.engine.kernel import Kernel, digest
+from ofjax.engine.kernel import Kernel, digest_of_bytes
 from ofjax.engine.lru import LruCache
 from ofjax.engine.policy import bounds, cutting
 from ofjax.engine.policy.accounts import COMPILE, LAUNCH, Account, Variant
@@ -102,7 +102,7 @@ class Planner:
         kernels = self._kernels[site.start : site.stop]
         before, variant = site.latest
         if kernels != before:
-            key = digest(site.region.key, [kernel.key for kernel in kernels])
+            key = site.region.key ^ digest_of_bytes(*[kernel.packed_key for kernel in kernels])
             earlier, variant = variant, _variants.get(key) or Variant(site, kernels, key)
             _variants.put(key, variant)
             if variant is not earlier and (len(kernels) == 1 or variant.uncompiled > LAUNCH):

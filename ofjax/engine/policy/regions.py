@@ -44,6 +44,7 @@ class Region:
         self.accounts: dict[Any, Any] = {}
         self._varying: np.ndarray | None = None
         self._latest: np.ndarray | None = None
+        self._change: tuple = ()
         self._variants = 0
 
     def trace(self, kernels: Sequence[Kernel]) -> Trace:
@@ -62,8 +63,10 @@ class Region:
         if before is None and self._variants > _MANY_VARIANTS:
             before = self._latest
         self._latest = sizes
-        if self.pattern is None and before is None:
-            return
+        change = sizes.tobytes(), before is not None and before.tobytes()
+        if change == self._change or (self.pattern is None and before is None):
+            return  # The blocks of a model each report the same change.
+        self._change = change
         before = sizes if before is None else before
         varying = sizes != before
         if self.pattern is None or self._varying is None:

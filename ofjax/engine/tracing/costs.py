@@ -60,7 +60,10 @@ class Cost(NamedTuple):
 
     @staticmethod
     def total(costs: Iterable[Cost]) -> Cost:
-        return Cost(*map(sum, zip(Cost(0, 0, 0), *costs)))
+        numpy = xla = compile = 0.0
+        for cost in costs:
+            numpy, xla, compile = numpy + cost[0], xla + cost[1], compile + cost[2]
+        return Cost(numpy, xla, compile)
 
 
 class CostFormula:

@@ -38,6 +38,15 @@ def _for_each_head(query: Tensor, shared: Tensor) -> Tensor:
     return shared.unsqueeze(-3).expand(*s[:-2], q[-3] // s[-3], *s[-2:]).flatten(-4, -3)
 
 
+def _is_one_token(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> bool:
+    """Whether each head has one query, and all those that share keys have the same mask."""
+    q, k = query._shape, key._shape
+    if not (len(q) == len(k) == 4 and q[2] == 1 and 0 < k[1] < q[1] and q[1] % k[1] == 0):
+        return False
+    is_mask_shared = mask is None or math.prod(mask._shape[-3:-1]) == 1
+    return is_mask_shared and value._shape[:-1] == k[:-1] and query.is_local
+
+
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -61,6 +70,12 @@ def scaled_dot_product_attention(
     [[2.0], [3.0]]
     """
     require_tensors(query, key, value, optional=[attn_mask])
+    if enable_gqa and not is_causal and _is_one_token(query, key, value, attn_mask):
+        # The heads that share keys become one head's queries, which saves copying a whole cache.
+        (batch, heads, _, width), groups = query._shape, key._shape[1]
+        rows = query.reshape(batch, groups, heads // groups, width)
+        mixed = scaled_dot_product_attention(rows, key, value, attn_mask, dropout_p, scale=scale)
+        return mixed.reshape(len(mixed), heads, 1, value._shape[-1])
     if enable_gqa:
         key, value = _for_each_head(query, key), _for_each_head(query, value)
     q, k, v = query._shape, key._shape, value._shape
