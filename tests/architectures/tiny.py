@@ -24,7 +24,10 @@ MOST_PARAMETERS = 30_000_000
 LENGTH, VOCABULARY = 8, 128
 
 # By a pattern for the name of an option, the most that it may be.
-DEPTHS = {r".*(layers?|depth|_blocks)": 2, r".*vocab_size.*": VOCABULARY}
+DEPTHS = {
+    r"(?!.*(feat_extract|residual)).*(layers?|depth|_blocks)": 2,
+    r".*vocab_size.*": VOCABULARY,
+}
 WIDTHS = DEPTHS | {
     r".*(intermediate|ffn|_ff|inner|feedforward|mlp_dim|dff).*": 48,
     r".*(hidden|embed|embedding|model|projection|proj|encoder|decoder|output|input)_(size|dim)": 32,
@@ -40,6 +43,16 @@ NARROW_HEADS = WIDTHS | {
     r".*(qk|rope|nope).*head_dim": 8,
     r".*(mamba|ssm|linear).*heads|num_heads": 4,
 }
+
+# Rotary embeddings in sections need heads of the usual width.
+WIDE_HEADS = WIDTHS | {
+    r"hidden_size": 256,
+    r".*head_dim": 128,
+    r"(out|projection)_hidden_size": 256,
+}
+# Options that some configs leave for a checkpoint to give.
+UNSET = {"prediction_length": 4, "num_key_value_heads": 2, "num_experts_per_tok": 2, "head_dim": 16}
+UNSET |= {"vocab_size": VOCABULARY, "n_routed_experts": 4, "n_shared_experts": 1}
 
 
 def names():
@@ -85,8 +98,8 @@ def _shrunk(config, limits):
             patch = getattr(config, "patch_size", None)
             if type(patch) is int and patch > 8:
                 options[name] = min(value, 4 * patch)
-        elif name == "prediction_length" and value is None:
-            options[name] = 4
+        elif name in UNSET and value is None:
+            options[name] = UNSET[name]
     depth = getattr(config, "num_hidden_layers", None)
     for name, value in vars(config).items():
         if isinstance(value, list) and len(value) == depth and "type" in name:
@@ -102,7 +115,10 @@ def recipes(name):
     if name.startswith("timm."):
         return [{}]
     default = transformers.AutoConfig.for_model(name)
-    return [*[_shrunk(default, limits) for limits in (WIDTHS, NARROW_HEADS, DEPTHS)], {}]
+    return [
+        *[_shrunk(default, limits) for limits in (WIDTHS, NARROW_HEADS, WIDE_HEADS, DEPTHS)],
+        {},
+    ]
 
 
 def build(name, options):
@@ -145,9 +161,16 @@ def inputs(name, model):
     series = floats(
         2, _option(config, "context_length", 32), _option(config, "num_input_channels", 1)
     )
+    patch = np.prod(_option(config, "patch_size", 1)) ** 2
+    patches = floats(16, image[0] * patch * _option(config, "temporal_patch_size", 1))
     others = [
+        *[
+            {key: patches, "grid_thw": np.array([[1, 4, 4]])}
+            for key in ("hidden_states", "pixel_values")
+        ],
         {"pixel_values": floats(2 if image[-1] < 200 else 1, *image)},
         {"pixel_values": floats(2, *image)},
+        {"pixel_values": floats(1, 3, 256, 256)},
         {"pixel_values": video},
         {"pixel_values_videos": video},
         {"input_values": floats(2, 3200)},
