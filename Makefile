@@ -12,7 +12,7 @@ demo: $(VENV)/has-examples
 test: $(VENV)/has-test
 	$(BIN)/pytest -q -n auto --maxprocesses 8 -m "not slow"
 
-test-slow: $(VENV)/has-test
+test-slow: $(VENV)/has-test $(VENV)/has-hugging-face
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal -m slow
 
 test-kernels: $(VENV)/has-test
@@ -23,7 +23,7 @@ test-h100:
 	$(MAKE) --no-print-directory VENV=$(VENV)-h100 $(VENV)-h100/has-h100
 	JAX_PLATFORMS=cpu $(VENV)-h100/bin/pytest -q -n auto --maxprocesses 8 tests/test_h100.py
 
-test-full: $(VENV)/has-test
+test-full: $(VENV)/has-test $(VENV)/has-hugging-face
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --full
 
 # timm brings torchvision, which breaks transformers unless it was built for the same PyTorch.
