@@ -176,3 +176,13 @@ def test_a_job_loads_its_programs_whatever_each_rank_has_stored(tmp_path):
 def test_a_job_finds_a_loop_over_a_users_function_by_its_text(tmp_path):
     (_, first), (_, second) = (run_job(tmp_path, tmp_path, FACTOR=n) for n in (1, 2))
     assert float(first) - float(second) == pytest.approx(2)
+
+
+def test_a_loaded_program_can_call_lapack(tmp_path):
+    script = f"""{START}
+    solved = flow.linalg.inv(flow.tensor([[2.0, 0.0], [2.0, 4.0]])).tolist()
+    print(solved, flow.engine.statistics().lowerings)
+    """
+    for lowerings in (1, 0):
+        printed = run_script(script, XDG_CACHE_HOME=str(tmp_path))
+        assert printed == f"[[0.5, 0.0], [-0.25, 0.25]] {lowerings}"

@@ -99,9 +99,18 @@ def read(path: Path) -> bytes | None:
 def loaded(payload: bytes, devices: list[Any]) -> Any:
     """The executable in a payload."""
     code, in_tree, out_tree = pickle.loads(payload)
+    if b"lapack_" in code or b"hybrid_" in code:
+        _link_lapack(devices[0].platform)
     return serialize_executable.deserialize_and_load(
         code, in_tree, out_tree, devices[0].client, devices
     )
+
+
+@functools.cache
+def _link_lapack(platform: str) -> None:
+    """JAX finds LAPACK's routines only as it lowers a call. A loaded program would jump to 0."""
+    call = jax.jit(jax.lax.linalg.eig).trace(jax.ShapeDtypeStruct((2, 2), np.float32))
+    call.lower(lowering_platforms=("cuda" if platform == "gpu" else platform,))
 
 
 def compiled(lowered: Any, options: dict[str, Any], path: Path | None) -> Any:
