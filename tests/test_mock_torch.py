@@ -100,6 +100,8 @@ M[1].as_strided((1,), (1,)), M.long().clamp(min=1.5), -M.long() % 3, 7 // -M.lon
 torch.bernoulli(M.double() * 0), torch.randint_like(M, 1), M.new_ones([]), M.argmin(keepdim=True)
 after(M + 1j, lambda z: z.real.add_(5)), after(M * M + 1j, lambda z: setattr(z, "imag", 2))
 (lambda z: (z.imag, z.mul_(2))[0])(M * 1j)
+torch.div(7, 2, rounding_mode="trunc"), torch.divide(7, 2), torch.mul(2, 1.5), torch.add(True, True)
+torch.floor_divide(-7, 2), torch.subtract(1, 2, alpha=3)
 len(M[0, 0])
 (M > 0) - (M > 1)
 1 - (M > 0)

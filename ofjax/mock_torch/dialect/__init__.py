@@ -8,6 +8,7 @@ from ofjax.core.layout import MemoryFormat
 from ofjax.engine.xla.memory_check import OutOfMemoryError as OutOfMemoryError
 from ofjax.mock_torch.dialect import _names as _names, _refusals as _refusals
 from ofjax.mock_torch.dialect._arithmetic import (
+    add as add,
     allclose as allclose,
     clamp as clamp,
     clamp_ as clamp_,
@@ -16,6 +17,7 @@ from ofjax.mock_torch.dialect._arithmetic import (
     clamp_min as clamp_min,
     clamp_min_ as clamp_min_,
     cross as cross,
+    div as div,
     eq as eq,
     floor_divide as floor_divide,
     ge as ge,
@@ -23,6 +25,7 @@ from ofjax.mock_torch.dialect._arithmetic import (
     isclose as isclose,
     le as le,
     lt as lt,
+    mul as mul,
     ne as ne,
     sub as sub,
 )
@@ -77,6 +80,6 @@ from ofjax.mock_torch.dialect.nn.modules import module as module
 from ofjax.mock_torch.dialect.serialization import load as load, save as save
 from ofjax.mock_torch.dialect.version import __version__ as __version__
 
-clip, clip_, subtract = clamp, clamp_, sub
+clip, clip_, subtract, multiply, divide, true_divide = clamp, clamp_, sub, mul, div, div
 greater, greater_equal, less, less_equal, not_equal = gt, ge, lt, le, ne
 legacy_contiguous_format = MemoryFormat.contiguous_format

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -12,7 +13,7 @@ from ofjax.core import dtype as dtypes
 from ofjax.core.dialect import in_pytorch
 from ofjax.core.tensor.base import require_tensors
 from ofjax.core.tensor.mutation import F, inplace
-from ofjax.functions import linalg, logic, pointwise
+from ofjax.functions import creation, linalg, logic, pointwise
 from ofjax.functions.conversion import result_type
 from ofjax.functions.keywords import keywords
 from ofjax.functions.operators import operator, reflected
@@ -23,6 +24,24 @@ if TYPE_CHECKING:
 _NARROW = (dtypes.uint8, dtypes.int8, dtypes.int16, dtypes.int32)
 
 
+def _also_on_numbers(function: F) -> F:
+    """PyTorch's arithmetic takes two numbers as well, and gives a tensor."""
+
+    @functools.wraps(function)
+    def form(*terms: Any, **options: Any) -> Tensor:
+        if len(terms) == 2 and all(isinstance(term, numbers.Number) for term in terms):
+            terms = creation.tensor(terms[0], dtype=result_type(*terms)), terms[1]
+        return function(*terms, **options)
+
+    return cast(F, form)
+
+
+add = _also_on_numbers(pointwise.add)
+mul = _also_on_numbers(pointwise.mul)
+div = _also_on_numbers(pointwise.div)
+
+
+@_also_on_numbers
 @in_pytorch(Tensor.floor_divide)
 @keywords()
 def floor_divide(input: Term, other: Term) -> Tensor:
@@ -30,6 +49,7 @@ def floor_divide(input: Term, other: Term) -> Tensor:
     return pointwise.div(input, other, rounding_mode="floor")
 
 
+@_also_on_numbers
 @in_pytorch(Tensor.sub, Tensor.subtract)
 @keywords()
 def sub(input: Term, other: Term, *, alpha: float | None = None) -> Tensor:
