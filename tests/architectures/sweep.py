@@ -2,6 +2,9 @@
 
 PyTorch builds a tiny model with random weights, and records its outputs and gradients. The same
 model then runs under `mock_torch`. This fails if under 90% agree, or if any differs in silence.
+
+In a deep network, rounding alone can flip a ReLU and so change a gradient. A model that differs in
+float32 is therefore compared again in float64.
 """
 
 import argparse
@@ -40,7 +43,7 @@ def difference(got, wanted):
     return None
 
 
-def record(name, path):
+def record(name, path, dtype):
     """PyTorch's side. It counts only if it is finite, and repeats with other random draws."""
     import tiny
     import torch
@@ -53,8 +56,8 @@ def record(name, path):
             if not tiny.is_small(name, options):
                 continue
             torch.manual_seed(0)
-            model = tiny.build(name, options)
-            choices, problem = tiny.inputs(name, model), "no inputs"
+            model = tiny.build(name, options, dtype)
+            choices, problem = tiny.inputs(name, model, dtype), "no inputs"
         except Exception as error:
             problem = repr(error)
             continue
@@ -70,7 +73,7 @@ def record(name, path):
             if not wanted or any(np.isnan(x).any() for x in wanted.values()):
                 problem = "no numbers"
                 continue
-            (twin := tiny.build(name, options)).load_state_dict(model.state_dict())
+            (twin := tiny.build(name, options, dtype)).load_state_dict(model.state_dict())
             if difference(tiny.outcome(twin, arrays), wanted):
                 return "cannot run: it draws random numbers"
             state = {k: v.numpy() for k, v in model.state_dict().items()}
@@ -79,12 +82,12 @@ def record(name, path):
     return f"cannot run: {problem}"
 
 
-def replay(name, path):
+def replay(name, path, dtype):
     import tiny
     import torch
 
     options, state, arrays, wanted = pickle.loads(path.read_bytes())
-    model = tiny.build(name, options)
+    model = tiny.build(name, options, dtype)
     model.load_state_dict({key: torch.tensor(array) for key, array in state.items()})
     problem = difference(tiny.outcome(model, arrays), wanted)
     return f"differs: {problem}" if problem else "agrees"
@@ -107,7 +110,9 @@ def work(side, folder, names):
         verdict.write_text(f"{'crashes' if side == 'mock' else failure}: the process ended")
         signal.alarm(MAX_SECONDS[side])
         try:
-            verdict.write_text((replay if side == "mock" else record)(name, folder / f"{name}.pkl"))
+            verdict.write_text(
+                (replay if side == "mock" else record)(name, folder / f"{name}.pkl", folder.name)
+            )
         except (Exception, TooSlow) as error:
             while error.__cause__:
                 error = error.__cause__
@@ -118,6 +123,7 @@ def work(side, folder, names):
 
 def run_side(side, folder, names):
     """The verdict on each name, from as many processes as it takes."""
+    folder.mkdir(parents=True, exist_ok=True)
     python = [sys.executable, *(["-m", "oneflow.mock_torch"] if side == "mock" else [])]
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_VERBOSITY": "error"}
     while left := [name for name in names if not (folder / f"{name}.{side}").exists()]:
@@ -126,6 +132,12 @@ def run_side(side, folder, names):
         if not (folder / f"{left[0]}.{side}").exists():
             sys.exit(f"the process for {side} does not start")
     return {name: (folder / f"{name}.{side}").read_text() for name in names}
+
+
+def compare(folder, names):
+    """Each side's verdicts. The folder is named for the dtype."""
+    recorded = run_side("PyTorch", folder, names)
+    return recorded, run_side("mock", folder, [n for n, v in recorded.items() if v == "recorded"])
 
 
 def report(library, recorded, verdicts):
@@ -141,7 +153,9 @@ def report(library, recorded, verdicts):
         if n.startswith("timm.") == (library == "timm") and v != "no model"
     ]
     print(f"{library}: PyTorch runs {len(own)} of {len(tried)}. Under the mock: {dict(counts)}")
-    return counts["agrees"] >= MIN_SHARE * len(own) and counts.keys() <= {"agrees", "raises"}
+    return counts["agrees"] + counts["agrees in float64"] >= MIN_SHARE * len(
+        own
+    ) and not counts.keys() & {"differs", "crashes"}
 
 
 def main():
@@ -156,9 +170,10 @@ def main():
 
     with contextlib.ExitStack() as stack:
         folder = options.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        folder.mkdir(exist_ok=True)
-        recorded = run_side("PyTorch", folder, options.names or tiny.names())
-        verdicts = run_side("mock", folder, [n for n, v in recorded.items() if v == "recorded"])
+        recorded, verdicts = compare(folder / "float32", options.names or tiny.names())
+        doubtful = [name for name, verdict in verdicts.items() if verdict.startswith("differs")]
+        for name, verdict in compare(folder / "float64", doubtful)[1].items():
+            verdicts[name] = "agrees in float64" if verdict == "agrees" else verdicts[name]
     sys.exit(not all([report(library, recorded, verdicts) for library in ("transformers", "timm")]))  # noqa: C419
 
 

@@ -121,11 +121,13 @@ def recipes(name):
     ]
 
 
-def build(name, options):
+def build(name, options, dtype="float32"):
     if name.startswith("timm."):
-        return timm.create_model(name.removeprefix("timm."), num_classes=10).eval()
-    config = transformers.AutoConfig.for_model(name, **copy.deepcopy(options))
-    return _model_class(name)._from_config(config, dtype=torch.float32).eval()
+        model = timm.create_model(name.removeprefix("timm."), num_classes=10)
+    else:
+        config = transformers.AutoConfig.for_model(name, **copy.deepcopy(options))
+        model = _model_class(name)._from_config(config, dtype=torch.float32)
+    return (model.double() if dtype == "float64" else model).eval()
 
 
 def is_small(name, options):
@@ -140,12 +142,12 @@ def _option(config, names, default):
     return next(filter(None, found), default)
 
 
-def inputs(name, model):
+def inputs(name, model, dtype):
     """Keyword arguments to try in turn, as NumPy arrays: the fullest first."""
     rng = np.random.default_rng(0)
 
     def floats(*shape):
-        return rng.standard_normal(shape, np.float32)
+        return rng.standard_normal(shape, np.float32).astype(dtype)
 
     if name.startswith("timm."):
         return [{"x": floats(1, *model.default_cfg["input_size"])}]
