@@ -33,6 +33,7 @@ def generation(name: str) -> tuple[float, list]:
     tokenizer = AutoTokenizer.from_pretrained(name)
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     options = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS, "do_sample": False}
+    torch.cpu.synchronize()  # Converting the weights is a part of loading, on both sides.
     started = time.perf_counter()
     inputs = [tokenizer(prompt, return_tensors="pt") for prompt in PROMPTS]
     texts = [model.generate(**each, **options, pad_token_id=0)[0].tolist() for each in inputs]

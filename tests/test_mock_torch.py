@@ -239,7 +239,8 @@ class Halves(torch.utils.data.Dataset):
 
 if __name__ == "__main__":
     for start in sys.argv[1:]:
-        loader = torch.utils.data.DataLoader(Halves(), None, num_workers=1, multiprocessing_context=start)
+        options = {"num_workers": 1, "multiprocessing_context": start}
+        loader = torch.utils.data.DataLoader(Halves(), None, **options)
         print(*next(iter(loader)), flush=True)
 """
 

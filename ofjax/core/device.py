@@ -108,7 +108,7 @@ def get_default_device() -> Device:
     ...     flow.get_default_device().type, nn.Linear(2, 2).weight.is_meta
     ('meta', True)
     """
-    return Device(*context.default_devices[-1])  # type: ignore[misc]
+    return Device(*context.default_devices[-1])
 
 
 def set_default_device(device: DeviceLike | None) -> None:

@@ -17,7 +17,7 @@ from ofjax.mock_torch.switch import enable
 
 
 def _run(words: list[str], is_module: bool, settings: Settings) -> None:
-    """Run it in this process, which may have joined a job. Those that it starts get the mock too."""
+    """Run it in this process, which may have joined a job. Its children get the mock too."""
     os.environ.update(settings.variables(), PYTHONPATH=python_path(is_mocked=True))
     sys.argv[:] = words
     sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.abspath(words[0]))

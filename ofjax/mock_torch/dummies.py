@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
 from ofjax._tensor import Tensor
@@ -46,7 +46,7 @@ class DummyModule(ModuleType):
             self._refuse("be called with a tensor or a module")
         # Inside a function, the same call could be a transform such as `vmap`.
         is_in_a_function = sys._getframe(1).f_code.co_flags & inspect.CO_OPTIMIZED
-        is_definition = len(args) == 1 and (inspect.isfunction(*args) or inspect.isclass(*args))
+        is_definition = len(args) == 1 and isinstance(args[0], FunctionType | type)
         return args[0] if is_definition and not is_in_a_function else self._derived("(...)")
 
     def __mro_entries__(self, bases: tuple) -> tuple:

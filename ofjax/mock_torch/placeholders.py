@@ -22,7 +22,8 @@ _NAMES = {
     "torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook": "PowerSGDState "
     "batched_powerSGD_hook powerSGD_hook",
     "torch.distributed.algorithms.join": "Join",
-    "torch.distributed": "DeviceMesh FileStore P2POp batch_isend_irecv init_device_mesh irecv isend",
+    "torch.distributed": "DeviceMesh FileStore P2POp batch_isend_irecv init_device_mesh "
+    "irecv isend",
     "torch.distributed._composable": "",
     "torch.distributed._composable.fsdp": "fully_shard",
     "torch.distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",

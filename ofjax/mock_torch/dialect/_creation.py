@@ -46,7 +46,7 @@ def arange(*bounds: Any, dtype: DType | None = None, **options: Any) -> Tensor:
     named = [options[name] for name in ("start", "end", "step") if name in options]
     if dtype is None and any(isinstance(creation.number(x), float) for x in (*bounds, *named)):
         dtype = dtypes.get_default_dtype()
-    return creation.arange(*bounds, dtype=dtype, **options)
+    return creation.arange(*bounds, **options | {"dtype": dtype})
 
 
 def _in_inputs_dtype(draw: F) -> F:

@@ -21,7 +21,7 @@ def _to_first(found: Any, input: Tensor, dim: Any, keepdim: bool) -> Any:
         return found
     indices = found[1]
     values = input.gather(dim, indices if keepdim else indices.unsqueeze(dim))
-    return type(found)(values if keepdim else values.squeeze(dim), indices)
+    return tuple.__new__(type(found), (values if keepdim else values.squeeze(dim), indices))
 
 
 @in_pytorch(Tensor.max)

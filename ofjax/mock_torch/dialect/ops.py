@@ -1,4 +1,4 @@
-"""Operators by namespace: those that `library.custom_op` has declared, and none that are compiled."""
+"""Operators by namespace: those of `library.custom_op`, and none that are compiled."""
 
 from types import SimpleNamespace
 from typing import NoReturn

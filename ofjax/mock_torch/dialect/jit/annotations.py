@@ -3,4 +3,5 @@
 from collections import defaultdict
 
 List = list
-BroadcastingList2 = defaultdict(lambda: list)  # It takes any item, as in `BroadcastingList2[int]`.
+# It takes any item, as in `BroadcastingList2[int]`.
+BroadcastingList2: dict[type, type] = defaultdict(lambda: list)
