@@ -41,12 +41,13 @@ linspace = _in_default_dtype(creation.linspace)
 logspace = _in_default_dtype(creation.logspace)
 
 
-def arange(*bounds: Any, dtype: DType | None = None, **options: Any) -> Tensor:
+def arange(*bounds: Any, **options: Any) -> Tensor:
     """The numbers from `start` up to `end`. If a bound is a float, they have the default dtype."""
     named = [options[name] for name in ("start", "end", "step") if name in options]
-    if dtype is None and any(isinstance(creation.number(x), float) for x in (*bounds, *named)):
-        dtype = dtypes.get_default_dtype()
-    return creation.arange(*bounds, **options | {"dtype": dtype})
+    has_a_float = any(isinstance(creation.number(x), float) for x in (*bounds, *named))
+    if has_a_float and options.get("dtype") is None:
+        options["dtype"] = dtypes.get_default_dtype()
+    return creation.arange(*bounds, **options)
 
 
 def _in_inputs_dtype(draw: F) -> F:
