@@ -102,6 +102,7 @@ after(M + 1j, lambda z: z.real.add_(5)), after(M * M + 1j, lambda z: setattr(z, 
 (lambda z: (z.imag, z.mul_(2))[0])(M * 1j)
 torch.div(7, 2, rounding_mode="trunc"), torch.divide(7, 2), torch.mul(2, 1.5), torch.add(True, True)
 torch.floor_divide(-7, 2), torch.subtract(1, 2, alpha=3)
+torch.torch.ones(1), torch._softmax_backward_data(M, M * 2, -1, M.dtype)
 len(M[0, 0])
 (M > 0) - (M > 1)
 1 - (M > 0)

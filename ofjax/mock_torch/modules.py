@@ -97,6 +97,8 @@ class ModuleWrapper(PyTorchModule):
         self.__package__ = name.replace("torch", "oneflow", 1)  # Programs check the mock by this.
 
     def _find(self, name: str) -> Any:
+        if name == "torch" == self.__name__:  # PyTorch imports itself, and models rely on that.
+            return self
         if (found := _in_dialect(self.__name__, name)) is _MISSING:
             found = _in_ofjax(self.__name__, name)
         if found is _MISSING or isinstance(found, ModuleType):

@@ -146,11 +146,13 @@ def inputs(name, model, dtype):
     """Keyword arguments to try in turn, as NumPy arrays: the fullest first."""
     rng = np.random.default_rng(0)
 
+    few = 1 if dtype == "float32" else 2
+
     def floats(*shape):
         return rng.standard_normal(shape, np.float32).astype(dtype)
 
     if name.startswith("timm."):
-        return [{"x": floats(1, *model.default_cfg["input_size"])}]
+        return [{"x": floats(few, *model.default_cfg["input_size"])}]
     config, takes = model.config, inspect.signature(model.forward).parameters
     ids, mask = rng.integers(3, 20, (2, LENGTH)), np.ones((2, LENGTH), np.int64)
     mask[1, -2:] = 0
@@ -170,9 +172,9 @@ def inputs(name, model, dtype):
             {key: patches, "grid_thw": np.array([[1, 4, 4]])}
             for key in ("hidden_states", "pixel_values")
         ],
-        {"pixel_values": floats(2 if image[-1] < 200 else 1, *image)},
+        {"pixel_values": floats(2 if image[-1] < 200 else few, *image)},
         {"pixel_values": floats(2, *image)},
-        {"pixel_values": floats(1, 3, 256, 256)},
+        {"pixel_values": floats(few, 3, 256, 256)},
         {"pixel_values": video},
         {"pixel_values_videos": video},
         {"input_values": floats(2, 3200)},

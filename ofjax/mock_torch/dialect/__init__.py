@@ -63,6 +63,7 @@ from ofjax.mock_torch.dialect._indexing import (
     index_select as index_select,
 )
 from ofjax.mock_torch.dialect._reductions import (
+    _softmax_backward_data as _softmax_backward_data,
     argmax as argmax,
     argmin as argmin,
     argsort as argsort,

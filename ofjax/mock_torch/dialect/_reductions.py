@@ -24,6 +24,11 @@ def _to_first(found: Any, input: Tensor, dim: Any, keepdim: bool) -> Any:
     return tuple.__new__(type(found), (values if keepdim else values.squeeze(dim), indices))
 
 
+def _softmax_backward_data(grad: Tensor, output: Tensor, dim: int, input_dtype: DType) -> Tensor:
+    """The gradient of a softmax's input, for a `Function` that has saved its output."""
+    return (output * (grad - (grad * output).sum(dim, keepdim=True))).to(input_dtype)
+
+
 @in_pytorch(Tensor.max)
 @keywords()
 def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
