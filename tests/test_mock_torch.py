@@ -103,6 +103,7 @@ after(M + 1j, lambda z: z.real.add_(5)), after(M * M + 1j, lambda z: setattr(z, 
 torch.div(7, 2, rounding_mode="trunc"), torch.divide(7, 2), torch.mul(2, 1.5), torch.add(True, True)
 torch.floor_divide(-7, 2), torch.subtract(1, 2, alpha=3)
 torch.torch.ones(1), torch._softmax_backward_data(M, M * 2, -1, M.dtype)
+torch.nn.AvgPool2d(0).stride, torch.nn.MaxPool1d(0, dilation=0).dilation
 len(M[0, 0])
 (M > 0) - (M > 1)
 1 - (M > 0)

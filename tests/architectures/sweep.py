@@ -3,8 +3,8 @@
 PyTorch builds a tiny model with random weights, and records its outputs and gradients. The same
 model then runs under `mock_torch`. This fails if under 90% agree, or if any differs in silence.
 
-A model that differs is compared again in float64, on two images and not one. Rounding alone can flip
-a ReLU, and so change a gradient. And at a batch of one, PyTorch 2.13's BatchNorm misreads a
+A model that differs is compared again in float64, on two images and not one. Rounding alone can
+flip a ReLU, and so change a gradient. And at a batch of one, PyTorch 2.13's BatchNorm misreads a
 gradient that comes back through `flatten(2).transpose(1, 2)`.
 """
 

@@ -1,4 +1,7 @@
-"""Pooling layers that keep their sizes as given, since programs compute with those attributes."""
+"""Pooling layers that keep their sizes as given, since programs compute with those attributes.
+
+They are checked at the call. A model may hold a layer that it never uses, with a size of 0.
+"""
 
 from typing import Any
 
@@ -24,7 +27,7 @@ class _MaxPoolNd(pooling._MaxPool):
         return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> None:
-        super().__init__(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
+        super().__init__(1, return_indices=return_indices, ceil_mode=ceil_mode)
         _keep(self, kernel_size, stride, padding)
         self.dilation = dilation
 
@@ -39,9 +42,7 @@ class _AvgPoolNd(pooling._AvgPool):
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> None:
-        super().__init__(
-            kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
-        )
+        super().__init__(1, 1, 0, ceil_mode, count_include_pad, divisor_override)
         _keep(self, kernel_size, stride, padding)
 
 
