@@ -119,9 +119,8 @@ def reshape(input: Tensor, *sizes: SizeLike, shape: SizeLike | None = None) -> T
     """The same elements in another shape: a `view` where that is possible, and otherwise a copy."""
     target = _target_shape(input, sizes if shape is None else (*sizes, shape))
     lens = input._storage
-    if type(lens) is Lens and not (input._view or input._edge):
-        if (shown := lens.reshaped(target)) is not None:
-            return shown
+    if type(lens) is Lens and lens.is_plain and not (input._view or input._edge):
+        return lens.reshaped(target)
     reshaped = geometry(input).reshape(target)
     return view(clone(input), target) if reshaped is None else make_view(input, reshaped)
 

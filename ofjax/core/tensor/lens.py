@@ -81,17 +81,21 @@ class Lens(Storage):
         else:
             write(base, value_of(self._put(base, wrap(value))))
 
-    def reshaped(self, shape: Shape) -> Tensor | None:
-        """Another lens on the base, if there still is one.
+    @property
+    def is_plain(self) -> bool:
+        """Whether it still has its base, and that had no history."""
+        return self._base is not None and self._history[1] is None
 
-        A file's bytes become a weight by a dtype and then a shape. As a view of a flat storage, that
-        weight would cost an op at each use, long after the bytes are gone.
+    def reshaped(self, shape: Shape) -> Tensor:
+        """Another lens on the base of a plain one.
+
+        A file's bytes become a weight by a dtype and then a shape. As a view of a flat storage,
+        it would cost an op at each use, long after the bytes are gone.
         """
-        if (base := self._base) is None or self._history[1] is not None:
-            return None
+        assert self._base is not None
         take, put, own = self._take, self._put, self.value.spec.shape
         return view_through(
-            base, lambda x: take(x).reshape(shape), lambda x, new: put(x, new.reshape(own))
+            self._base, lambda x: take(x).reshape(shape), lambda x, new: put(x, new.reshape(own))
         )
 
     def share(self) -> np.ndarray:
