@@ -13,7 +13,6 @@ from ofjax.core.dtype import DType
 from ofjax.core.layout import MemoryFormat
 from ofjax.core.size import Dims, axes_of, axis_of, integers
 from ofjax.core.tensor.base import geometry, make_view, require_tensors
-from ofjax.core.tensor.lens import Lens
 from ofjax.functions.creation import SizeLike
 from ofjax.functions.keywords import keywords
 from ofjax_ops import shape as ops
@@ -118,9 +117,6 @@ def _reinterpret(input: Tensor, dtype: DType) -> Tensor:
 def reshape(input: Tensor, *sizes: SizeLike, shape: SizeLike | None = None) -> Tensor:
     """The same elements in another shape: a `view` where that is possible, and otherwise a copy."""
     target = _target_shape(input, sizes if shape is None else (*sizes, shape))
-    lens = input._storage
-    if type(lens) is Lens and lens.is_plain and not (input._view or input._edge):
-        return lens.reshaped(target)
     reshaped = geometry(input).reshape(target)
     return view(clone(input), target) if reshaped is None else make_view(input, reshaped)
 

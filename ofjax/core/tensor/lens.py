@@ -15,7 +15,7 @@ from ofjax.core.spmd.resharding import in_logical_order
 from ofjax.core.tensor.base import alias, base_of, is_leaf, wrap
 from ofjax.core.tensor.mutation import write
 from ofjax.core.tensor.storage import Storage
-from ofjax.engine.value import Shape, Value
+from ofjax.engine.value import Value
 
 if TYPE_CHECKING:
     from ofjax._tensor import Tensor
@@ -80,23 +80,6 @@ class Lens(Storage):
             super().store(value)
         else:
             write(base, value_of(self._put(base, wrap(value))))
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether it still has its base, and that had no history."""
-        return self._base is not None and self._history[1] is None
-
-    def reshaped(self, shape: Shape) -> Tensor:
-        """Another lens on the base of a plain one.
-
-        A file's bytes become a weight by a dtype and then a shape. As a view of a flat storage,
-        it would cost an op at each use, long after the bytes are gone.
-        """
-        assert self._base is not None
-        take, put, own = self._take, self._put, self.value.spec.shape
-        return view_through(
-            self._base, lambda x: take(x).reshape(shape), lambda x, new: put(x, new.reshape(own))
-        )
 
     def share(self) -> np.ndarray:
         """A copy while there is a base, as there is no array to share."""
