@@ -25,6 +25,7 @@ def test_each_op_gets_its_precision(half):
         narrow = [y, y @ x.mT, y.relu() * 2, nn.LayerNorm(4)(y), flow._C.amp_white_identity(x)]
         narrow += [nn.BatchNorm2d(3)(nn.Conv2d(3, 3, 1)(image)), nn.LSTM(4, 2)(y)[0]]
         narrow += [F.scaled_dot_product_attention(y, x, x), nn.MultiheadAttention(4, 2)(y, x, x)[0]]
+        narrow += [flow.addmm(x[0, 0], x[0], flow.eye(4)), flow.baddbmm(x, x, x.mT @ x, beta=2)]
         wide = [y + x, y.sum(), y.exp(), y.softmax(0), F.mse_loss(y, y), x.relu()]
         wide += [
             flow._C.amp_black_identity(y),

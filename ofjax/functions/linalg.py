@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ofjax.core.dispatch.autocast import dtypes_agree
 from ofjax.core.dispatch.dispatcher import dispatch
 from ofjax.core.size import axis_of, broadcast, expands_to
 from ofjax.core.tensor.base import require_tensors
@@ -117,6 +118,8 @@ def _add_scaled(input: Tensor, beta: Scalar, product: Tensor) -> Tensor:
     require_tensors(input)
     if not beta:
         return product
+    if dtypes_agree(input, product):  # Under autocast, the term takes the product's precision.
+        input = input.cast(product.dtype)
     is_a_bias = input.ndim and expands_to(input._shape, product._shape)
     if is_a_bias and beta == 1 and product.is_floating_point():
         return product.add(input)
