@@ -160,6 +160,7 @@ class Tensor(TensorBase):
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    @varies
     def __format__(self, format_spec: str) -> str:
         return format(self.item() if self.ndim == 0 or format_spec else repr(self), format_spec)
 

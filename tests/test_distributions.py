@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 import oneflow as flow
 from oneflow.distributions import Bernoulli, Categorical, Distribution, Normal, Uniform
@@ -72,3 +73,20 @@ def test_a_subclass_needs_only_rsample():
     assert Ones((2,), (3,)).sample_n(4).shape == (4, 2, 3)
     with pytest.raises(NotImplementedError):
         Ones().perplexity()
+
+
+@pytest.mark.parametrize("form", ["covariance_matrix", "precision_matrix", "scale_tril"])
+def test_normal_vectors_are_pytorchs(form):
+    def run(lib):
+        loc = lib.tensor([[1.0, -1.0], [0.0, 2.0], [3.0, 3.0]], requires_grad=True)
+        matrix = lib.tensor([[2.0, float(form != "scale_tril")], [1.0, 3.0]], requires_grad=True)
+        normal = lib.distributions.MultivariateNormal(loc, **{form: matrix})
+        scores = normal.log_prob(lib.arange(4.0).reshape(2, 1, 2))
+        grads = lib.autograd.grad(scores.sum(), [loc, matrix])
+        return normal, [scores, normal.entropy(), normal.variance, normal.precision_matrix, *grads]
+
+    normal, results = run(flow)
+    for got, wanted in zip(results, run(torch)[1], strict=True):
+        assert_close(got, wanted.detach().numpy(), 1e-5)
+    draws = (normal.sample((COUNT,)) - normal.mean)[:, 0]
+    assert_close(draws.T @ draws / COUNT, normal.covariance_matrix[0], 0.2)

@@ -35,6 +35,9 @@ numbers.append(trainer.evaluate()["eval_loss"])
 trainer.train(resume_from_checkpoint=sys.argv[1] + "/checkpoint-2")
 numbers.append(trainer.evaluate()["eval_loss"])
 numbers += model.generate(torch.tensor([[5, 6]]), min_new_tokens=6, max_new_tokens=6)[0].tolist()
+model.resize_token_embeddings(42)  # The new rows are drawn very near the mean of the old.
+rows = model.get_input_embeddings().weight
+assert 0 < (rows[40:] - rows[:40].mean(0)).abs().max() < 1e-3
 assert trainer.args.world_size == ranks
 if trainer.is_world_process_zero():
     with open(sys.argv[1] + "/numbers.json", "w") as file:

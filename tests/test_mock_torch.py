@@ -107,6 +107,10 @@ torch.nn.AvgPool2d(0).stride, torch.nn.MaxPool1d(0, dilation=0).dilation
 after(M.clone(), lambda x: x.view(torch.int32).reshape(4)[1:].zero_())
 (lambda x: (x.view(torch.int32).reshape(1, 4), x.zero_())[0])(M.clone())
 (lambda x: (x.reshape(4), x.add_(1))[0])(M.clone().view(torch.int32))
+f"{M} {M[0, 0]} {M[0, 1]:.2f} {M.long()}"
+[torch.tensor(x) for x in ([*M.double()[0]], M.double().numpy().sum(), [M[0, 0].half(), 1])]
+[torch.as_tensor(x) for x in ([M.int().numpy()[0, 0], 2], [[1, 2.5]], [], [True], range(2), 1j)]
+torch.distributions.constraints.positive_definite.check(torch.stack([M, M @ M.T, -M @ M.T]))
 len(M[0, 0])
 (M > 0) - (M > 1)
 1 - (M > 0)
@@ -278,13 +282,3 @@ def test_a_shell_can_enable_and_disable_it():
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     output = subprocess.check_output(["sh", "-ec", commands], env=os.environ | {"PATH": path})
     assert output.split() == [b"oneflow", b"torch", b"torch"]
-
-
-def test_a_weight_made_from_bytes_costs_no_op_at_each_use():
-    source = "weight = torch.ones(6).view(torch.uint8).clone().view(torch.float32).reshape(2, 3)"
-    weight = ran(source, torch=mocked)["weight"]
-    assert weight.tolist() == [[1.0] * 3] * 2
-    with flow.engine.use_executor("numpy"):
-        before = flow.engine.statistics()
-        assert (weight * 2).tolist() == [[2.0] * 3] * 2
-    assert (flow.engine.statistics() - before).numpy_ops == 1

@@ -26,7 +26,7 @@ _FILES = {
     "torch.autograd": ("torch.autograd", "function grad_mode"),
     "torch.distributions": (
         "torch.distributions",
-        "beta gumbel multivariate_normal relaxed_bernoulli transformed_distribution wishart",
+        "beta gumbel relaxed_bernoulli transformed_distribution wishart",
     ),
     "torch.nn.modules": (
         "torch.nn",

@@ -34,10 +34,9 @@ _NAMES = {
     "torch.distributed.tensor": "DTensor DeviceMesh distribute_tensor",
     "torch.distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "torch.distributed.tensor.placement_types": "_StridedShard",
-    "torch.distributions": "AffineTransform Beta Gumbel Independent MultivariateNormal "
+    "torch.distributions": "AffineTransform Beta Gumbel Independent "
     "NegativeBinomial RelaxedBernoulli RelaxedOneHotCategorical StudentT TransformedDistribution "
     "Wishart",
-    "torch.distributions.constraints": "",
     "torch.export": "Dim ExportedProgram export",
     "torch.fx.graph_module": "_CodeOnlyModule _copy_attr _USER_PRESERVED_ATTRIBUTES_KEY",
     "torch.jit": "ScriptModule load save trace",

@@ -46,6 +46,7 @@ from ofjax.mock_torch.dialect._complex import (
 )
 from ofjax.mock_torch.dialect._creation import (
     arange as arange,
+    as_tensor as as_tensor,
     bernoulli as bernoulli,
     eye as eye,
     linspace as linspace,
@@ -54,6 +55,7 @@ from ofjax.mock_torch.dialect._creation import (
     set_default_dtype as set_default_dtype,
     set_default_tensor_type as set_default_tensor_type,
     stft as stft,
+    tensor as tensor,
 )
 from ofjax.mock_torch.dialect._devices import get_device_module as get_device_module
 from ofjax.mock_torch.dialect._indexing import (

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from typing import Any, cast
 
+import numpy as np
+
 from ofjax import _spectrogram
 from ofjax._tensor import Tensor
 from ofjax.core import dtype as dtypes
@@ -14,6 +16,9 @@ from ofjax.core.dtype import DType
 from ofjax.core.tensor.base import require_tensors
 from ofjax.core.tensor.mutation import F
 from ofjax.functions import creation, random
+from ofjax.functions.conversion import promote_types
+
+_NUMBERS = {bool, int, float, complex}
 
 
 def set_default_dtype(d: DType) -> None:
@@ -36,6 +41,33 @@ def _in_default_dtype(factory: F) -> F:
     return cast(F, make)
 
 
+def _dtypes_in(data: Any) -> set[DType]:
+    """Those of the arrays, tensors and NumPy numbers in nested lists."""
+    if isinstance(data, Tensor):
+        return {data.dtype}
+    if isinstance(data, np.ndarray | np.generic) and data.dtype.kind not in "OSU":
+        return {dtypes.of_numpy(data.dtype.newbyteorder("="))}
+    if not isinstance(data, list | tuple):
+        return {creation.dtype_for(data)} if type(data) in _NUMBERS else set()
+    kinds = set(map(type, data))
+    items = [kind() for kind in kinds] if kinds <= _NUMBERS else data
+    return set().union(*map(_dtypes_in, items))
+
+
+def _in_own_dtype(factory: F) -> F:
+    """PyTorch keeps the precision of a NumPy number, and of the arrays and tensors in a list."""
+
+    @functools.wraps(factory)
+    def make(data: Any, dtype: DType | None = None, *args: Any, **options: Any) -> Tensor:
+        if dtype is None and (found := _dtypes_in(data)):
+            dtype = functools.reduce(promote_types, sorted(found, key=str))
+        return factory(data, dtype, *args, **options)
+
+    return cast(F, make)
+
+
+tensor = _in_own_dtype(creation.tensor)
+as_tensor = _in_own_dtype(creation.as_tensor)
 eye = _in_default_dtype(creation.eye)
 linspace = _in_default_dtype(creation.linspace)
 logspace = _in_default_dtype(creation.logspace)

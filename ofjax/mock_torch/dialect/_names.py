@@ -55,3 +55,8 @@ def _tensor_repr(self: Tensor) -> str:
     suffixes = [] if self.dtype in implied else [f"dtype={_dtype_repr(self.dtype)}"]
     heading = "Parameter containing:\n" if isinstance(self, Parameter) else ""
     return heading + printing.represent_with(self, suffixes).replace("'meta:0'", "'meta'")
+
+
+@in_pytorch(Tensor.__format__)
+def _tensor_format(self: Tensor, format_spec: str) -> str:
+    return format(self, format_spec) if self.ndim == 0 or format_spec else _tensor_repr(self)

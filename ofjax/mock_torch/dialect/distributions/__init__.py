@@ -1,0 +1,1 @@
+"""What libraries use of `torch.distributions`, beside the distributions themselves."""
