@@ -110,7 +110,8 @@ after(M.clone(), lambda x: x.view(torch.int32).reshape(4)[1:].zero_())
 f"{M} {M[0, 0]} {M[0, 1]:.2f} {M.long()}"
 [torch.tensor(x) for x in ([*M.double()[0]], M.double().numpy().sum(), [M[0, 0].half(), 1])]
 [torch.as_tensor(x) for x in ([M.int().numpy()[0, 0], 2], [[1, 2.5]], [], [True], range(2), 1j)]
-torch.distributions.constraints.positive_definite.check(torch.stack([M, M @ M.T, -M @ M.T]))
+torch.distributions.constraints.positive_definite.check(torch.stack([M @ M.T, -M @ M.T]))
+torch.distributions.constraints.positive_definite.check(M.abs() + 9 * torch.eye(2))
 len(M[0, 0])
 (M > 0) - (M > 1)
 1 - (M > 0)
