@@ -605,6 +605,7 @@ class Tensor(TensorBase):
     gelu = activation.gelu
     log_softmax = activation.log_softmax
     mish = activation.mish
+    prelu = activation.prelu
     relu = activation.relu
     relu_ = activation.relu_
     selu = activation.selu

@@ -114,9 +114,8 @@ class ModuleWrapper(PyTorchModule):
             return [each for each in dir(self) if not each.startswith("_")]
         is_special = name.startswith("__") and name != "__version__"
         if not is_special and (found := self._find(name)) is not _MISSING:
-            if callable(found) or isinstance(
-                found, ModuleType | DType
-            ):  # A switch may change later.
+            # Anything else, such as a switch, may change later.
+            if callable(found) or isinstance(found, ModuleType | DType):
                 vars(self)[name] = found
             return found
         if self.settings.lazy and not is_special and _is_attribute_read(sys._getframe(1)):

@@ -78,10 +78,37 @@ from ofjax.mock_torch.dialect._reductions import (
     unique as unique,
 )
 from ofjax.mock_torch.dialect.amp import GradScaler as GradScaler
-from ofjax.mock_torch.dialect.nn.functional import cosine_similarity as cosine_similarity
+from ofjax.mock_torch.dialect.nn.functional import (
+    cosine_similarity as cosine_similarity,
+    max_pool1d as max_pool1d,
+    max_pool2d as max_pool2d,
+    max_pool3d as max_pool3d,
+    rms_norm as rms_norm,
+)
 from ofjax.mock_torch.dialect.nn.modules import module as module
 from ofjax.mock_torch.dialect.serialization import load as load, save as save
 from ofjax.mock_torch.dialect.version import __version__ as __version__
+from ofjax.nn.functional import (
+    avg_pool1d as avg_pool1d,
+    bilinear as bilinear,
+    celu as celu,
+    conv1d as conv1d,
+    conv2d as conv2d,
+    conv3d as conv3d,
+    conv_transpose1d as conv_transpose1d,
+    conv_transpose2d as conv_transpose2d,
+    conv_transpose3d as conv_transpose3d,
+    dropout as dropout,
+    group_norm as group_norm,
+    hardshrink as hardshrink,
+    layer_norm as layer_norm,
+    pairwise_distance as pairwise_distance,
+    pixel_shuffle as pixel_shuffle,
+    pixel_unshuffle as pixel_unshuffle,
+    prelu as prelu,
+    relu_ as relu_,
+    rrelu_ as rrelu_,
+)
 
 clip, clip_, subtract, multiply, divide, true_divide = clamp, clamp_, sub, mul, div, div
 greater, greater_equal, less, less_equal, not_equal = gt, ge, lt, le, ne

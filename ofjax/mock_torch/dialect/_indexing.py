@@ -77,6 +77,8 @@ def einsum(equation: Any, *operands: Any) -> Tensor:
     source = operands[0] if len(operands) == 1 else None
     if not (isinstance(equation, str) and isinstance(source, Tensor) and result.ndim):
         return result
+    if "..." in equation and "->" in equation and "..." not in equation.partition("->")[2]:
+        return result  # It sums over the ellipsis, which NumPy refuses to.
     # NumPy gives a view too. With strides that are powers of two, each of the view's names the
     # source's axes that it runs along.
     probe = np.empty((2,) * source.ndim, np.uint8, order="F")
