@@ -49,14 +49,19 @@ def finished(process, timeout=120):
     return subprocess.CompletedProcess(process.args, process.returncode, *output)
 
 
+def launch_words(ranks):
+    """What follows `python` to start a job of so many ranks."""
+    return [*LAUNCHER[1:], "--nproc_per_node", ranks, "--master_port", free_port()]
+
+
 def launched(script, ranks, *arguments, timeout=120, env=None, flags=()):
     """Run a script (a path, or source text) under the launcher, which gets the `flags`."""
     with tempfile.TemporaryDirectory() as folder:
         if isinstance(script, str) and not script.endswith(".py"):
             source, script = script, Path(folder, "script.py")
             script.write_text(textwrap.dedent(source))
-        flags = ("--nproc_per_node", ranks, "--master_port", free_port(), *flags)
-        with started(*LAUNCHER, *flags, script, *arguments, env=env) as launcher:
+        words = *launch_words(ranks), *flags, script, *arguments
+        with started(sys.executable, *words, env=env) as launcher:
             return finished(launcher, timeout)
 
 

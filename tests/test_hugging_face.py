@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from ranks import finished, free_port, started
+from ranks import finished, launch_words, started
 
 pytestmark = [
     pytest.mark.slow,
@@ -47,14 +47,7 @@ if trainer.is_world_process_zero():
 
 def test_trainer_on_two_ranks_resumes_and_generates_as_pytorch_does_on_one(tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT)
-    launch = [
-        "-m",
-        "oneflow.distributed.launch",
-        "--nproc_per_node",
-        2,
-        "--master_port",
-        free_port(),
-    ]
+    launch = launch_words(2)
     numbers = {}
     for side, words in {"torch": [], "mock": ["-m", "oneflow.mock_torch", *launch]}.items():
         with started(

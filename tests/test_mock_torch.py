@@ -9,7 +9,7 @@ import textwrap
 
 import pytest
 import torch
-from ranks import finished, free_port, started
+from ranks import finished, launch_words, started
 
 import oneflow as flow
 
@@ -258,14 +258,7 @@ if __name__ == "__main__":
 @pytest.mark.slow
 def test_the_command_line_reaches_workers_and_ranks(tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT)
-    launch = [
-        "-m",
-        "oneflow.distributed.launch",
-        "--nproc_per_node",
-        2,
-        "--master_port",
-        free_port(),
-    ]
+    launch = launch_words(2)
     for words in ([script, "fork", "spawn"], [*launch, script, "fork"]):
         with started(sys.executable, "-m", "oneflow.mock_torch", *words) as process:
             done = finished(process)
