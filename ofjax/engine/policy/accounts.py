@@ -24,6 +24,8 @@ _COMPILE_OF_AN_OUTPUT = 12_000
 _BYTE_BETWEEN_PROGRAMS = 5e-5
 _ACCELERATOR_SPEED = 50
 _PADDED_RUN, _PADDED_COMPILE = 1.1, 1.25
+# Wide bounds are thought of where their padding is nearly free, as that of a short cache is.
+_ROOMY_RUN = 1.3
 
 # An op gets a program of its own if that pays so many times sooner than its region's, and saves
 # so much, although copies to and from NumPy make it take so many times as long.
@@ -117,6 +119,9 @@ class Variant:
         if self._version != region.version:
             sizes = bounds.sizes_of(kernels)
             own = [_account_at(site, kernels, sizes, each) for each in (bounds.fine, bounds.coarse)]
+            roomy = _account_at(site, kernels, sizes, bounds.roomy)
+            if roomy is not None and roomy.run < _ROOMY_RUN * self.exact.run:
+                own.append(roomy)
             others = [a for a in dict.fromkeys(region.accounts.values()) if a not in own]
             covering = [a for a in others if a.covers(sizes)]
             self._padded = list(dict.fromkeys(filter(None, [*covering, *own])))

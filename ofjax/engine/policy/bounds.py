@@ -20,6 +20,14 @@ def coarse(size: int) -> int:
     return max(8, 1 << (size - 1).bit_length())
 
 
+def roomy(size: int) -> int:
+    """The next of 128, 512, 2048 and so on. A size that grows outlasts few of these."""
+    bound = 128
+    while bound < size:
+        bound *= 4
+    return bound
+
+
 def fine(size: int) -> int:
     """The next of four bounds to each doubling."""
     step = max(coarse(size) // 8, 2)
