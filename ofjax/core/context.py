@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
@@ -41,6 +42,7 @@ class Context(threading.local):
         after_backward: Whether a backward pass has ended since the last cut.
         host_bytes: The data that has come from the host since the last cut.
         unsettled: The last step's check, if it was left to run on an accelerator.
+        overlapped: The first block of the last model whose blocks ran while Python went on.
     """
 
     def __init__(self) -> None:
@@ -60,6 +62,7 @@ class Context(threading.local):
         self.after_backward = False
         self.host_bytes = 0
         self.unsettled: PendingCheck | None = None
+        self.overlapped: weakref.ref | None = None
 
 
 context = Context()

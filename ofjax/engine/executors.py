@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -20,7 +20,6 @@ from ofjax.engine.lru import LruCache
 from ofjax.engine.place import Location
 from ofjax.engine.policy import bounds, ledger
 from ofjax.engine.policy.ledger import Planner, Step
-from ofjax.engine.policy.padded_program import PaddedProgram
 from ofjax.engine.policy.regions import Layout, Site
 from ofjax.engine.trace import Entry, Trace
 from ofjax.engine.value import compact
@@ -51,9 +50,10 @@ class SealedQueue:
         kept: The input slots that someone still refers to. The others are `dead`.
         replaced: For an output that was written over an input, that input.
         signature: The kernels' structures and their wiring.
-        started: Whether some entries have run, and were perhaps interrupted.
+        started: Whether some entries have run and were interrupted, or an input has failed.
         steps: How its regions ran.
         launched: The slots that programs were given.
+        finish: While a program is in the background, what waits for that and runs the rest.
     """
 
     entries: Sequence[Entry]
@@ -67,6 +67,7 @@ class SealedQueue:
     started: bool = False
     steps: list[Step] = field(default_factory=list)
     launched: list[int] = field(default_factory=list)
+    finish: Callable[[], None] | None = None
 
     def key(self) -> tuple:
         """Equal for queues that differ only in their sizes."""
@@ -90,11 +91,15 @@ class SealedQueue:
         return stored.program.memory if stored else None  # type: ignore[union-attr]
 
 
-def run(work: SealedQueue, way: Way | None) -> None:
-    """Run a sealed queue in the given way, or the best. If interrupted, it may be run again."""
-    layout = work.layout()
-    if layout.calls:
-        _Run(work, layout, way if runtime.is_usable() else "numpy").all()
+def run(work: SealedQueue, way: Way | None, in_background: bool = False) -> None:
+    """Run a sealed queue in the given way, or the best. If interrupted, it may be run again.
+
+    `in_background` lets it return while its longest program runs. Another call then finishes it.
+    """
+    if work.finish is not None:
+        work.finish()
+    elif (layout := work.layout()).calls:
+        _Run(work, layout, way if runtime.is_usable() else "numpy").all(in_background)
 
 
 class _Run:
@@ -107,7 +112,7 @@ class _Run:
         # The ids of the buffers that were updated in place, of which a fallback still has a view.
         self._updated: set[int] = set()
 
-    def all(self) -> None:
+    def all(self, in_background: bool) -> None:
         work, began = self._work, time.monotonic()
         steps = self._steps()
         if new := [
@@ -115,12 +120,43 @@ class _Run:
         ]:
             compiler.wait_for([each.compiled for each in new if isinstance(each, Program)], began)
         work.started, work.steps = True, []
-        for step in steps:
-            if step.stored is None or not self._as_one_program(step):
-                step = Step(step.site)
-                with parallel.in_place_of_blas():
-                    self._op_by_op(step.site)
-            work.steps.append(step)
+        longest = max(steps, key=_time_as_a_program) if in_background else None
+        for position, step in enumerate(steps):
+            if step is longest and self._start(step, steps[position + 1 :]):
+                return
+            self._run(step, self._launch)
+
+    def _run(self, step: Step, launch: Callable[[Step], None]) -> None:
+        if step.stored is None or not self._as_one_program(step, launch):
+            step = Step(step.site)
+            with parallel.in_place_of_blas():
+                self._op_by_op(step.site)
+        self._work.steps.append(step)
+
+    def _start(self, step: Step, later: list[Step]) -> bool:
+        """Leave a step running in the background, if its program is known to work."""
+        if self._has_failed or not (step.stored and step.stored.has_run):
+            return False
+        try:
+            program, own = self._program_and_slots(step)
+            results = program.launch_in_background(own)
+        except Exception:  # Nothing is donated yet, and the usual way knows how to recover.
+            return False
+        counters.background_launches += 1
+
+        def collect(step: Step) -> None:
+            program.store(own, results.result())
+            self._collect(step, own)
+
+        def finish() -> None:
+            results.exception()  # If this wait is interrupted, the next run takes it up.
+            self._work.finish = None
+            self._run(step, collect)
+            for each in later:
+                self._run(each, self._launch)
+
+        self._work.finish = finish
+        return True
 
     def _steps(self) -> list[Step]:
         planner, whole = self._planner, self._planner.whole
@@ -132,12 +168,12 @@ class _Run:
             return [planner.compiled(whole)]
         return [planner.exact(whole) if self._way == "fused" else planner.padded(whole)]
 
-    def _as_one_program(self, step: Step) -> bool:
+    def _as_one_program(self, step: Step, launch: Callable[[Step], None]) -> bool:
         slots, count = self._work.slots, step.site.stop - step.site.start
         if self._has_failed and any(isinstance(slots[s], Exception) for s in step.site.inputs):
             return False
         try:
-            self._launch(step)
+            launch(step)
         except Exception as error:
             # Op by op, a failure reaches only the values that depend on it.
             message = f"a queue failed as one program, and runs op by op instead: {error}"
@@ -151,6 +187,12 @@ class _Run:
         return True
 
     def _launch(self, step: Step) -> None:
+        program, own = self._program_and_slots(step)
+        program.launch(own)
+        self._collect(step, own)
+
+    def _program_and_slots(self, step: Step) -> tuple[Program, list[Any]]:
+        """A step's program, and its inputs in the slots by which that knows them."""
         (site, account, stored), slots = step, self._work.slots
         assert account is not None and stored is not None
         program, region = stored.program, site.region
@@ -165,14 +207,16 @@ class _Run:
                 slots[slot] = jax.device_put(data, runtime.jax_device(self._work.place))
         own = list(map(slots.__getitem__, site.inputs))
         own += [None] * (region.slot_count - len(own))
-        if account.padding is None:
-            program.launch(own)
-        else:
-            assert isinstance(program, PaddedProgram)
+        if account.padding is not None:
             sizes = bounds.sizes_of(self._kernels[site.start : site.stop])
-            program.launch_at(own, sizes[account.padding.sources].tolist())
+            own += sizes[account.padding.sources].tolist()
             counters.padded_launches += 1
-        for slot, position in zip(site.outputs, region.outputs):
+        return program, own
+
+    def _collect(self, step: Step, own: list[Any]) -> None:
+        (site, _, stored), slots = step, self._work.slots
+        assert stored is not None
+        for slot, position in zip(site.outputs, site.region.outputs):
             slots[slot] = own[position]
         counters.cache_hits += stored.has_run
         stored.has_run = True
@@ -233,6 +277,10 @@ class _Run:
             compiler.wait_for([program.compiled])
         self._launch(step)
         counters.op_by_op_ops += 1
+
+
+def _time_as_a_program(step: Step) -> float:
+    return step.account.run if step.account else 0
 
 
 def run_alone(kernel: Kernel, arguments: list[Any]) -> list[Any]:

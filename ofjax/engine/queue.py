@@ -42,6 +42,9 @@ class Queue(TraceBuilder):
 
     The queue refers to its results only weakly: those still alive at the flush are its outputs, and
     the rest never take memory.
+
+    One that is made by `overlapped` has an earlier queue, which may still be running. It takes that
+    one's results as inputs without waiting, and finishes it before it runs itself.
     """
 
     def __init__(self, place: Location, executor: Way | None = None) -> None:
@@ -60,6 +63,8 @@ class Queue(TraceBuilder):
         self._replaced: dict[int, int] = {}
         self._work: SealedQueue | None = None
         self._outputs: list[Value] = []
+        self._earlier: Queue | None = None
+        self._awaited: list[Value] = []
         self._register()
 
     def _register(self) -> None:
@@ -105,6 +110,9 @@ class Queue(TraceBuilder):
 
     def _fetch(self, value: Value) -> Any:
         """Compute an input, and bring it to this queue's place."""
+        if self._earlier and value.queue is self._earlier and value.spec.place == self.place:
+            self._awaited.append(value)
+            return None
         data = value.computed() if value.spec.place == META else value.stored()
         if value.spec.place == self.place:
             return data
@@ -137,9 +145,21 @@ class Queue(TraceBuilder):
             else:
                 check.raise_for(wanted)
 
-    def launch(self) -> None:
-        """Run the queue, and leave its check for later."""
+    def overlapped(self) -> Queue:
+        """Start this queue, which has no check, and give one to record into while it runs."""
+        assert self.check is None
         with LOCK:
+            self.launch(in_background=True)
+            later = Queue(self.place)
+            later._earlier = self
+            return later
+
+    def launch(self, in_background: bool = False) -> None:
+        """Run the queue, and leave its check for later. The next call ends a background run."""
+        with LOCK:
+            if self._earlier is not None:
+                self._earlier.launch()
+                self._earlier = None
             if not self.entries:
                 self.sealed = True
                 return
@@ -147,16 +167,27 @@ class Queue(TraceBuilder):
             with HeldSignals():
                 work = self._work = self._work or self._seal()
                 if explanation.current is None:
-                    executors.run(work, _forced_executor or self.executor)
+                    executors.run(work, _forced_executor or self.executor, in_background)
                 else:
                     with explanation.current.running(work, self._lines):
                         executors.run(work, _forced_executor or self.executor)
+                if work.finish is not None:
+                    return
                 self.memory = work.memory
                 if work.launched:
                     self._move_inputs_to_xla(work.launched)
                 self._publish(work)
 
+    def _take_awaited(self) -> bool:
+        """Fill in the inputs that come from the earlier queue, and say whether any has failed."""
+        awaited = {self.inputs[value]: value.data for value in self._awaited}
+        for slot, data in awaited.items():
+            self.slots[slot] = data
+        self._awaited = []
+        return any(isinstance(data, Exception) for data in awaited.values())
+
     def _seal(self) -> SealedQueue:
+        has_failed = bool(self._awaited) and self._take_awaited()
         alive = [value for result in list(self._results) if (value := result()) is not None]
         self._outputs = sorted(alive, key=operator.attrgetter("slot"))
         # An input that does not outlive this queue's hold on it is dead, and can be donated.
@@ -177,6 +208,7 @@ class Queue(TraceBuilder):
             replaced=self._replaced,
             signature=tuple(self._signature),
             place=self.place,
+            started=has_failed,
         )
 
     def _move_inputs_to_xla(self, launched: list[int]) -> None:

@@ -55,7 +55,7 @@ class Recording(Queue):
         self._note(spec.place)
         return Value(spec.logical(), None, self, self.new_slot())
 
-    def launch(self) -> NoReturn:
+    def launch(self, in_background: bool = False) -> NoReturn:
         if self.sealed:
             raise RuntimeError(
                 "this tensor was made inside an nn.Graph's build and has no value outside it. "

@@ -17,6 +17,7 @@ class Statistics:
         launches: XLA programs run.
         region_launches: Those that ran a region, which is only a part of its queue.
         padded_launches: Those that serve many sizes, and so ran at their bounds.
+        background_launches: Those that ran on the CPU while Python recorded the next ops.
         communications: Programs run together with other ranks, because they have collectives.
         donated_buffers: Dead inputs whose memory a launch was offered for its outputs.
         numpy_ops: Ops evaluated with NumPy.
@@ -36,6 +37,7 @@ class Statistics:
     lowerings: int = 0
     region_launches: int = 0
     padded_launches: int = 0
+    background_launches: int = 0
 
     def __sub__(self, earlier: Statistics) -> Statistics:
         return Statistics(*(now - then for now, then in zip(astuple(self), astuple(earlier))))

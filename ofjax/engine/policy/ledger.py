@@ -46,6 +46,9 @@ _WORTH_CUTTING, _MAX_COMPILE = 1.2e6, 30e6
 # Nor is one with more turns of a region. It would save only launches, and XLA's time to compile a
 # chain grows faster than its length.
 _MAX_TURNS = 40
+# An overlap must hide so much, to pay for its cut and its thread. Ops that run for so many times
+# as long as they take to record leave little to hide, and gain more by being fused with the rest.
+_HANDOVER, _MAX_OVERLAPPED = 1000, 3
 
 
 class Step(NamedTuple):
@@ -282,3 +285,9 @@ def abandon(account: Account) -> None:
 def pays_at_once(cost: Cost) -> bool:
     """Whether a single run in NumPy would lose more than a compile takes."""
     return cost.numpy - cost.xla > COMPILE + cost.compile
+
+
+def pays_to_overlap(kernels: Sequence[Kernel]) -> bool:
+    """Whether these ops should run alone, while Python records as many again."""
+    recording, running = _DISPATCH * len(kernels), sum([kernel.cost.xla for kernel in kernels])
+    return min(recording, running) > _HANDOVER and running < _MAX_OVERLAPPED * recording

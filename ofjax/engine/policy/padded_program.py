@@ -21,7 +21,7 @@ from ofjax.engine.xla.program import Program, stage
 
 
 class PaddedProgram(Program):
-    """The true sizes are further inputs, in the slots after those of the trace."""
+    """The true sizes, which `Padding.sources` name, are in the slots after those of the trace."""
 
     def __init__(
         self, trace: Trace, dead: Sequence[int], replaced: Mapping[int, int], padding: Padding
@@ -64,10 +64,9 @@ class PaddedProgram(Program):
         for slot in trace.outputs:
             slots[slot] = resized(slots[slot], self._shapes[slot])
 
-    def launch_at(self, slots: list[Any], sizes: list[int]) -> None:
-        """`launch`, with the true sizes that `Padding.sources` name."""
-        slots += sizes
-        self.launch(slots)
+    def store(self, slots: Slots, results: Sequence[jax.Array]) -> None:
+        super().store(slots, results)
+        sizes = [slots[slot] for slot in self._size_slots]
         for slot, dims in self._dims.items():
             shape = tuple([sizes[d.value] if type(d) is Dynamic else d for d in dims])
             if shape != self._shapes[slot]:

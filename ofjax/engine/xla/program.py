@@ -20,7 +20,7 @@ from ofjax.engine.place import Place
 from ofjax.engine.trace import Entry, Slots, Trace
 from ofjax.engine.tracing.jitting import jit_named
 from ofjax.engine.value import Spec
-from ofjax.engine.xla import compiler, runtime
+from ofjax.engine.xla import background, compiler, runtime
 from ofjax.engine.xla.memory_check import MemoryCheck
 from ofjax.engine.xla.rounding import as_written
 
@@ -185,15 +185,29 @@ class Program:
 
     def launch(self, slots: Slots) -> None:
         """Start the program on the contents of `slots` and fill in its outputs, without waiting."""
+        arrays, packs = self._prepare(slots)
+        self.store(slots, self._run(*arrays, *packs))
+
+    def launch_in_background(self, slots: Slots) -> Future:
+        """`launch` on another thread, for the CPU. The caller must `store` the results."""
+        (arrays, packs), place = self._prepare(slots), self._place
+        arguments = [background.moved(array, place) for array in arrays]
+        arguments += [background.moved_scalars(x.tobytes(), x.dtype, place) for x in packs]
+        return background.start(self._run, arguments)
+
+    def store(self, slots: Slots, results: Sequence[jax.Array]) -> None:
+        """Fill in the outputs."""
+        for slot, result in zip(self._returned, results):
+            slots[slot] = result
+
+    def _prepare(self, slots: Slots) -> tuple[list[Any], list[np.ndarray]]:
         self._memory_check.run()
         counters.launches += 1
         counters.donated_buffers += self._donated
-        arguments = self._arguments(slots)
-        for dtype, members in self._packs.items():
-            arguments.append(np.fromiter(map(slots.__getitem__, members), dtype, len(members)))
-        results = self._run(*arguments)
-        for slot, result in zip(self._returned, results):
-            slots[slot] = result
+        return self._arguments(slots), [
+            np.fromiter(map(slots.__getitem__, members), dtype, len(members))
+            for dtype, members in self._packs.items()
+        ]
 
     def _arguments(self, slots: Slots) -> list[Any]:
         arrays = list(map(slots.__getitem__, self._arrays))

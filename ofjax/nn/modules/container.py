@@ -7,6 +7,7 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from typing import Any, ClassVar, Self
 
 from ofjax._tensor import Tensor
+from ofjax.core.dispatch.overlap import overlapped
 from ofjax.nn.modules.module import Module
 from ofjax.nn.parameter import Parameter
 
@@ -38,7 +39,7 @@ class _Container(Module):
 
 class _List(_Container):
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._members.values())
+        return overlapped(self._members.values())
 
     def _name_at(self, index: int) -> str:
         if not -len(self) <= operator.index(index) < len(self):
