@@ -72,7 +72,7 @@ def test_decoding_overlaps_once_that_has_paid_and_a_growing_cache_compiles_once(
     blocks = model(window=99)
     with Spent() as spent:
         assert_close(decode(blocks, 30), expected, 1e-4)
-    assert spent.background_launches > 5 * DEPTH and spent.compiles <= 2
+    assert spent.background_launches > 5 * DEPTH and spent.compiles == 1
     assert [block.calls.item() for block in blocks] == [30] * DEPTH
 
 

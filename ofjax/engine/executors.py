@@ -23,7 +23,7 @@ from ofjax.engine.policy.ledger import Planner, Step
 from ofjax.engine.policy.regions import Layout, Site
 from ofjax.engine.trace import Entry, Trace
 from ofjax.engine.value import compact
-from ofjax.engine.xla import compiler, heap, runtime
+from ofjax.engine.xla import background, compiler, heap, runtime
 from ofjax.engine.xla.program import MemoryUsage, Program
 
 Executor = Literal["numpy", "op_by_op", "fused", "padded"]
@@ -137,7 +137,11 @@ class _Run:
         """Leave a step running in the background, if its program is known to work."""
         if self._has_failed or not (step.stored and step.stored.has_run):
             return False
+        slots = self._work.slots
         try:
+            for slot in step.site.inputs:
+                if type(slots[slot]) is np.ndarray and slot in self._work.kept:
+                    slots[slot] = background.moved(slots[slot], self._work.place)
             program, own = self._program_and_slots(step)
             results = program.launch_in_background(own)
         except Exception:  # Nothing is donated yet, and the usual way knows how to recover.

@@ -64,7 +64,7 @@ class Queue(TraceBuilder):
         self._work: SealedQueue | None = None
         self._outputs: list[Value] = []
         self._earlier: Queue | None = None
-        self._awaited: list[Value] = []
+        self._handed: list[Value] = []
         self._register()
 
     def _register(self) -> None:
@@ -111,8 +111,7 @@ class Queue(TraceBuilder):
     def _fetch(self, value: Value) -> Any:
         """Compute an input, and bring it to this queue's place."""
         if self._earlier and value.queue is self._earlier and value.spec.place == self.place:
-            self._awaited.append(value)
-            return None
+            return None  # `_take_handed` fills it in.
         data = value.computed() if value.spec.place == META else value.stored()
         if value.spec.place == self.place:
             return data
@@ -149,9 +148,11 @@ class Queue(TraceBuilder):
         """Start this queue, which has no check, and give one to record into while it runs."""
         assert self.check is None
         with LOCK:
-            self.launch(in_background=True)
             later = Queue(self.place)
-            later._earlier = self
+            # The user may hold the input of a model's first block, and of no other. If the later
+            # queue donates none of what it is handed, they all have one program.
+            later._earlier, later._handed = self, self._alive()
+            self.launch(in_background=True)
             return later
 
     def launch(self, in_background: bool = False) -> None:
@@ -161,7 +162,7 @@ class Queue(TraceBuilder):
                 self._earlier.launch()
                 self._earlier = None
             if not self.entries:
-                self.sealed = True
+                self.sealed, self._handed = True, []
                 return
             require_x64()
             with HeldSignals():
@@ -172,24 +173,27 @@ class Queue(TraceBuilder):
                     with explanation.current.running(work, self._lines):
                         executors.run(work, _forced_executor or self.executor)
                 if work.finish is not None:
+                    self._keep_moved_inputs(work)
                     return
                 self.memory = work.memory
                 if work.launched:
                     self._move_inputs_to_xla(work.launched)
                 self._publish(work)
 
-    def _take_awaited(self) -> bool:
+    def _alive(self) -> list[Value]:
+        return [value for result in list(self._results) if (value := result()) is not None]
+
+    def _take_handed(self) -> bool:
         """Fill in the inputs that come from the earlier queue, and say whether any has failed."""
-        awaited = {self.inputs[value]: value.data for value in self._awaited}
-        for slot, data in awaited.items():
-            self.slots[slot] = data
-        self._awaited = []
-        return any(isinstance(data, Exception) for data in awaited.values())
+        taken = {self.inputs[value]: value.data for value in self._handed if value in self.inputs}
+        for slot, data in taken.items():
+            if self.slots[slot] is None:
+                self.slots[slot] = data
+        return any(isinstance(data, Exception) for data in taken.values())
 
     def _seal(self) -> SealedQueue:
-        has_failed = bool(self._awaited) and self._take_awaited()
-        alive = [value for result in list(self._results) if (value := result()) is not None]
-        self._outputs = sorted(alive, key=operator.attrgetter("slot"))
+        has_failed = bool(self._handed) and self._take_handed()
+        self._outputs = sorted(self._alive(), key=operator.attrgetter("slot"))
         # An input that does not outlive this queue's hold on it is dead, and can be donated.
         inputs = list(zip(map(weakref.ref, self.inputs), self.inputs.values()))
         self.inputs.clear()
@@ -220,6 +224,12 @@ class Queue(TraceBuilder):
                     )
                 _copied_once.add(value)
 
+    def _keep_moved_inputs(self, work: SealedQueue) -> None:
+        """The next queue may read the same inputs, and would move them again."""
+        for value, slot in self.inputs.items():
+            if type(value.data) is np.ndarray and isinstance(work.slots[slot], jax.Array):
+                value.data = work.slots[slot]
+
     def _publish(self, work: SealedQueue) -> None:
         """Hand the results to their values and let go of everything; then raise any failure."""
         failure = None
@@ -240,6 +250,7 @@ class Queue(TraceBuilder):
                 self.check = None
         self.entries, self.slots, self.inputs, self._outputs, self._work = [], [], {}, [], None
         self._results.clear()
+        self._handed.clear()
         if failure is not None:
             raise failure
 
