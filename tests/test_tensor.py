@@ -298,30 +298,3 @@ def test_the_default_device_nests():
         flow.set_default_device(None)
     with pytest.raises(RuntimeError, match="not on 'mps'"):
         flow.ones(1, device=flow.device("mps"))
-
-
-def reshaped_alone():
-    """A tensor like a weight from a file's bytes: the only view of a flat storage."""
-    return flow.tensor([1.0, 2.0, 3.0, 4.0]).reshape(2, 2).detach()
-
-
-def test_the_only_view_of_a_storage_costs_no_op_and_keeps_its_gradient():
-    weight = flow.nn.Parameter(reshaped_alone())
-    with Spent() as spent:
-        loss = (weight * weight).sum()
-        assert loss.item() == 30
-    loss.backward()
-    with flow.no_grad():
-        weight[0] -= weight.grad[1]
-    assert spent.numpy_ops == 2 and weight.tolist() == [[-5, -6], [3, 4]]
-
-
-@pytest.mark.parametrize("share", [flow.Tensor.detach, flow.flatten, flow.Tensor.numpy])
-def test_a_view_that_has_been_read_still_shares_its_storage(share):
-    x = reshaped_alone()
-    other = share(x)
-    assert (x + 0).tolist() == [[1, 2], [3, 4]]
-    other[...] = 7
-    assert (x + 0).tolist() == [[7, 7], [7, 7]]
-    x += 1
-    assert other.flatten().tolist() == [8] * 4

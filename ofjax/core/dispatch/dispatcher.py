@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,8 +14,7 @@ from ofjax.core.dispatch.plan import plan_for
 from ofjax.core.dispatch.queueing import before_read, cut_if_due, host_value, record
 from ofjax.core.spmd.resharding import everywhere, resharded
 from ofjax.core.tensor.base import TensorBase, edge_of, wrap
-from ofjax.core.tensor.storage import Storage
-from ofjax.core.tensor.view import View, whole_view
+from ofjax.core.tensor.view import View
 from ofjax.engine.cluster import world
 from ofjax.engine.place import CPU, GlobalLayout, Location
 from ofjax.engine.spmd.global_kernel import Shadowed
@@ -160,26 +158,12 @@ def value_of(tensor: TensorBase) -> Value:
     whole = storage.load()
     if view.taken is not None and view.taken[0]() is whole:
         return view.taken[1]
-    # Weights that were read from a file's bytes are views, and would cost an op at each use. So a
-    # storage that no other tensor sees is reshaped. The references are the tensor's, and our two.
-    if sys.getrefcount(tensor._storage) == 3 and _is_whole_in_another_shape(view, storage, whole):
-        array = whole.to_numpy().reshape(view.shape)
-        storage.value, tensor._view = Value(Spec(view.shape, array.dtype, CPU), array), None
-        return storage.value
     # Slice integer host tensors eagerly, so that a bad index among them raises at the call. Do the
     # same for any view in a loader, where nothing is fused.
     is_eager = whole.spec.dtype.kind == "i" or context.executor == "numpy"
     if is_eager and is_materialized(whole) and context.capture is None:
         return host_value(compact(take_on_host(whole.to_numpy(), view)))
     return run(views.take, whole, *view.starts, steps=view.steps)[0]
-
-
-def _is_whole_in_another_shape(view: View, storage: Storage, whole: Value) -> bool:
-    """Whether a view only reshapes elements that its storage holds itself, in the host's memory."""
-    is_own = storage.value is whole and type(whole) is Value and is_materialized(whole)
-    is_free = not (storage.is_pinned or weakref.getweakrefcount(storage) or context.capture)
-    reshaped = whole_view(view.shape)._replace(steps=(("reshape", view.shape),))
-    return is_own and is_free and view == reshaped
 
 
 def is_materialized(value: Value) -> bool:
