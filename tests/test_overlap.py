@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import threading
+import weakref
 from concurrent.futures import Future
 
 import numpy as np
@@ -177,13 +178,24 @@ def test_a_block_that_cannot_run_spoils_only_what_depends_on_it(warm, monkeypatc
         patch.setattr(background, "start", failed)
         last = blocks(x)
         dependent, other = last + 1, x + 1
+        last += 1
         patch.setattr(executors, "_run_on_numpy", refuse)
         with pytest.raises(RuntimeError, match="no thread"):
             other.tolist()
-    with pytest.raises(RuntimeError, match="no thread"):
-        dependent.tolist()
+    for spoiled in (dependent, last, last):
+        with pytest.raises(RuntimeError, match="no thread"):
+            spoiled.tolist()
     assert_close(other, x.numpy() + 1)
     assert [block.calls.item() for block in blocks] == [3, 3, 3, 2]
+
+
+def test_the_results_of_the_last_blocks_are_not_kept(warm):
+    with flow.no_grad():
+        x = warm[0](warm[1])
+    x.tolist()
+    value = weakref.ref(x._storage.value)
+    del x
+    assert value() is None
 
 
 def test_explain_names_the_cut(warm):

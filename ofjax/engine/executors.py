@@ -50,7 +50,7 @@ class SealedQueue:
         kept: The input slots that someone still refers to. The others are `dead`.
         replaced: For an output that was written over an input, that input.
         signature: The kernels' structures and their wiring.
-        started: Whether some entries have run and were interrupted, or an input has failed.
+        is_doubtful: Whether an input has failed, or some entries have run and were interrupted.
         steps: How its regions ran.
         launched: The slots that programs were given.
         finish: While a program is in the background, what waits for that and runs the rest.
@@ -64,7 +64,7 @@ class SealedQueue:
     replaced: dict[int, int]
     signature: tuple[int, ...]
     place: Location
-    started: bool = False
+    is_doubtful: bool = False
     steps: list[Step] = field(default_factory=list)
     launched: list[int] = field(default_factory=list)
     finish: Callable[[], None] | None = None
@@ -75,7 +75,7 @@ class SealedQueue:
 
     def layout(self) -> Layout:
         """That of the calls which the outputs still need."""
-        if self.started:
+        if self.is_doubtful:
             done = {slot for slot, item in enumerate(self.slots) if item is not None}
             needed = Trace.pruned(self.entries, self.outputs, known=done)
             return Layout(self.entries, needed, self.kept, self.replaced)
@@ -108,7 +108,7 @@ class _Run:
         entries = work.entries
         self._kernels = [entries[position].kernel for position in layout.positions]
         self._planner = Planner(layout, self._kernels)
-        self._has_failed = work.started
+        self._has_failed = work.is_doubtful
         # The ids of the buffers that were updated in place, of which a fallback still has a view.
         self._updated: set[int] = set()
 
@@ -119,7 +119,7 @@ class _Run:
             step.stored.program for step in steps if step.stored and not step.stored.has_run
         ]:
             compiler.wait_for([each.compiled for each in new if isinstance(each, Program)], began)
-        work.started, work.steps = True, []
+        work.is_doubtful, work.steps = True, []
         longest = max(steps, key=_time_as_a_program) if in_background else None
         for position, step in enumerate(steps):
             if step is longest and self._start(step, steps[position + 1 :]):
@@ -164,7 +164,7 @@ class _Run:
 
     def _steps(self) -> list[Step]:
         planner, whole = self._planner, self._planner.whole
-        if self._work.started or self._way in ("numpy", "op_by_op"):
+        if self._work.is_doubtful or self._way in ("numpy", "op_by_op"):
             return [Step(whole)]
         if self._way is None:
             return planner.steps()

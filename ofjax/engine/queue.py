@@ -8,7 +8,7 @@ import os
 import threading
 import typing
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -64,7 +64,7 @@ class Queue(TraceBuilder):
         self._work: SealedQueue | None = None
         self._outputs: list[Value] = []
         self._earlier: Queue | None = None
-        self._handed: list[Value] = []
+        self._handed: list[weakref.ref[Value]] = []
         self._register()
 
     def _register(self) -> None:
@@ -111,7 +111,7 @@ class Queue(TraceBuilder):
     def _fetch(self, value: Value) -> Any:
         """Compute an input, and bring it to this queue's place."""
         if self._earlier and value.queue is self._earlier and value.spec.place == self.place:
-            return None  # `_take_handed` fills it in.
+            return None  # `_seal` fills it in.
         data = value.computed() if value.spec.place == META else value.stored()
         if value.spec.place == self.place:
             return data
@@ -151,7 +151,7 @@ class Queue(TraceBuilder):
             later = Queue(self.place)
             # The user may hold the input of a model's first block, and of no other. If the later
             # queue donates none of what it is handed, they all have one program.
-            later._earlier, later._handed = self, self._alive()
+            later._earlier, later._handed = self, list(self._results)
             self.launch(in_background=True)
             return later
 
@@ -162,7 +162,7 @@ class Queue(TraceBuilder):
                 self._earlier.launch()
                 self._earlier = None
             if not self.entries:
-                self.sealed, self._handed = True, []
+                self.sealed = True
                 return
             require_x64()
             with HeldSignals():
@@ -180,20 +180,12 @@ class Queue(TraceBuilder):
                     self._move_inputs_to_xla(work.launched)
                 self._publish(work)
 
-    def _alive(self) -> list[Value]:
-        return [value for result in list(self._results) if (value := result()) is not None]
-
-    def _take_handed(self) -> bool:
-        """Fill in the inputs that come from the earlier queue, and say whether any has failed."""
-        taken = {self.inputs[value]: value.data for value in self._handed if value in self.inputs}
-        for slot, data in taken.items():
-            if self.slots[slot] is None:
-                self.slots[slot] = data
-        return any(isinstance(data, Exception) for data in taken.values())
-
     def _seal(self) -> SealedQueue:
-        has_failed = bool(self._handed) and self._take_handed()
-        self._outputs = sorted(self._alive(), key=operator.attrgetter("slot"))
+        # While this list holds the earlier queue's results, none of them counts as dead.
+        handed = [value for value in _alive(self._handed) if value in self.inputs]
+        for value in handed:
+            self.slots[self.inputs[value]] = value.data
+        self._outputs = sorted(_alive(self._results), key=operator.attrgetter("slot"))
         # An input that does not outlive this queue's hold on it is dead, and can be donated.
         inputs = list(zip(map(weakref.ref, self.inputs), self.inputs.values()))
         self.inputs.clear()
@@ -212,7 +204,7 @@ class Queue(TraceBuilder):
             replaced=self._replaced,
             signature=tuple(self._signature),
             place=self.place,
-            started=has_failed,
+            is_doubtful=any(isinstance(value.data, Exception) for value in handed),
         )
 
     def _move_inputs_to_xla(self, launched: list[int]) -> None:
@@ -237,9 +229,10 @@ class Queue(TraceBuilder):
             data = work.slots[value.slot]
             if isinstance(data, Exception):
                 failure = failure or data
-                if value.slot in work.replaced:
+                old = work.slots[work.replaced.get(value.slot, value.slot)]
+                if not isinstance(old, Exception):
                     with contextlib.suppress(RuntimeError):  # XLA may have used it up.
-                        data = np.array(work.slots[work.replaced[value.slot]])
+                        data = np.array(old)
             value.data = compact(data) if type(data) is np.ndarray else data
             value.queue = None
         if (check := self.check) is not None:
@@ -250,9 +243,12 @@ class Queue(TraceBuilder):
                 self.check = None
         self.entries, self.slots, self.inputs, self._outputs, self._work = [], [], {}, [], None
         self._results.clear()
-        self._handed.clear()
         if failure is not None:
             raise failure
+
+
+def _alive(references: Collection[weakref.ref[Value]]) -> list[Value]:
+    return [value for reference in list(references) if (value := reference()) is not None]
 
 
 def synchronize() -> None:

@@ -41,12 +41,12 @@ def get_num_threads() -> int:
 
 
 def set_num_interop_threads(num: int) -> None:
-    """Allow at most this many threads to launch ops. Any limit holds, as only the caller's does."""
+    """Allow at most this many threads to launch ops. Any limit holds, as ops run in turn."""
     _checked(num)
 
 
 def get_num_interop_threads() -> int:
-    """One: ops are launched by their caller, and those that overlap share `get_num_threads`."""
+    """One: a thread's queues run in turn, and the ops that overlap share `get_num_threads`."""
     return 1
 
 

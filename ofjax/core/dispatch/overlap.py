@@ -25,7 +25,7 @@ _CAUSE = "the end of a block"
 
 def overlapped(blocks: Collection[T]) -> Iterator[T]:
     """Yield a model's blocks, and start each stage of them for which that pays."""
-    if (first := next(iter(blocks), None)) is None:
+    if (first := next(iter(blocks), None)) is None:  # An empty list, or an empty place in one.
         yield from blocks
         return
     if context.overlapped is not None and context.overlapped() is first and _may_cut():

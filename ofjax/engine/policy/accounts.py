@@ -24,7 +24,7 @@ _COMPILE_OF_AN_OUTPUT = 12_000
 _BYTE_BETWEEN_PROGRAMS = 5e-5
 _ACCELERATOR_SPEED = 50
 _PADDED_RUN, _PADDED_COMPILE = 1.1, 1.25
-# Wide bounds are thought of where their padding is nearly free, as that of a short cache is.
+# Roomy bounds get an account only if they take at most so many times as long as exact sizes.
 _ROOMY_RUN = 1.3
 
 # An op gets a program of its own if that pays so many times sooner than its region's, and saves

@@ -46,9 +46,10 @@ _WORTH_CUTTING, _MAX_COMPILE = 1.2e6, 30e6
 # Nor is one with more turns of a region. It would save only launches, and XLA's time to compile a
 # chain grows faster than its length.
 _MAX_TURNS = 40
-# An overlap must hide so much, to pay for its cut and its thread. Ops that run for so many times
-# as long as they take to record leave little to hide, and gain more by being fused with the rest.
-_HANDOVER, _MAX_OVERLAPPED = 1000, 3
+# An overlap must hide this many microseconds: twice what its cut and its thread cost.
+_WORTH_OVERLAPPING = 1000
+# Ops that run this many times as long as they take to record gain more from fusing with the rest.
+_MAX_OVERLAPPED = 3
 
 
 class Step(NamedTuple):
@@ -290,4 +291,4 @@ def pays_at_once(cost: Cost) -> bool:
 def pays_to_overlap(kernels: Sequence[Kernel]) -> bool:
     """Whether these ops should run alone, while Python records as many again."""
     recording, running = _DISPATCH * len(kernels), sum([kernel.cost.xla for kernel in kernels])
-    return min(recording, running) > _HANDOVER and running < _MAX_OVERLAPPED * recording
+    return min(recording, running) > _WORTH_OVERLAPPING and running < _MAX_OVERLAPPED * recording
