@@ -182,9 +182,9 @@ class Queue(TraceBuilder):
 
     def _seal(self) -> SealedQueue:
         # While this list holds the earlier queue's results, none of them counts as dead.
-        handed = [value for value in _alive(self._handed) if value in self.inputs]
-        for value in handed:
-            self.slots[self.inputs[value]] = value.data
+        handed = [each for each in _alive(self._handed) if each in self.inputs]
+        for each in handed:
+            self.slots[self.inputs[each]] = each.data
         self._outputs = sorted(_alive(self._results), key=operator.attrgetter("slot"))
         # An input that does not outlive this queue's hold on it is dead, and can be donated.
         inputs = list(zip(map(weakref.ref, self.inputs), self.inputs.values()))
